@@ -1,0 +1,19 @@
+"""The exceptions that parbo adds to Python's own."""
+
+from __future__ import annotations
+
+from typing import Any
+
+
+class SpaceExhausted(Exception):
+    """Every point that the sampler can propose has been tried or is running."""
+
+
+class StudyInUse(ValueError):
+    """Another writer holds the study's folder."""
+
+
+class RunFailed(RuntimeError):
+    """No trial of a run gave a result. The failed trials are in `study`."""
+
+    study: Any = None
