@@ -1,0 +1,52 @@
+"""What the model knows of a space: which columns of a point are ordered, and which are choices."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+
+_MOST_SLOTS = 512  # a longer list of choices shares slots: the model holds fewer points than that
+
+
+class Layout:
+    def __init__(
+        self, sizes: Sequence[float], is_choice: Sequence[bool], snap: Callable[[Array], Array]
+    ) -> None:
+        """`sizes` counts each column's values, and is infinite for a continuous one."""
+        self.snap = snap
+        self.columns = len(sizes)
+        self.is_choice = np.array(is_choice, dtype=bool)
+        self.cell = 1 / np.array(sizes, dtype=float)
+        self.ordered = np.flatnonzero(~self.is_choice)
+        self._choices = np.flatnonzero(self.is_choice)
+        slots = np.minimum(np.array(sizes)[self._choices], _MOST_SLOTS).astype(np.intp)
+        self._first_slot = np.cumsum(slots) - slots
+        self.slot_columns = np.repeat(self._choices, slots)
+
+    def one_hot(self, points: Array) -> Array:
+        """A slot per value of each choice, scaled so that two values are at distance 1."""
+        slots = np.zeros((len(points), len(self.slot_columns)))
+        if len(self._choices):
+            codes = (points[:, self._choices] / self.cell[self._choices]).astype(int) % _MOST_SLOTS
+            slots[np.arange(len(points))[:, None], self._first_slot + codes] = 0.5**0.5
+        return slots
+
+    @property
+    def input_columns(self) -> NDArray[np.intp]:
+        """The column that each of `inputs` comes from."""
+        return np.concatenate([self.ordered, self.slot_columns])
+
+    def inputs(self, points: Array) -> Array:
+        return np.hstack([points[:, self.ordered], self.one_hot(points)])
+
+
+def squared_distances(a: Array, b: Array) -> Array:
+    """Between all rows of `a` and all of `b`, by one matrix product."""
+    squares: Array = a @ (-2 * b.T)
+    squares += np.einsum("ij,ij->i", a, a)[:, None]
+    squares += np.einsum("ij,ij->i", b, b)
+    return np.maximum(squares, 0.0, out=squares)

@@ -1,0 +1,107 @@
+"""Keeps a GP up to date as results arrive: extends it with each, and refits on a schedule."""
+
+from __future__ import annotations
+
+import logging
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from parbo.bayes.fit import Hyperparameters
+from parbo.bayes.layout import Array, Layout
+from parbo.bayes.posterior import Factor, Posterior
+from parbo.bayes.settings import KernelLike
+from parbo.bayes.warp import Warp, best_offset
+
+logger = logging.getLogger("parbo")
+
+Rows = NDArray[np.intp]
+
+_REFIT_GROWTH = 0.1
+_MOST_BETWEEN_REFITS = 100
+_FIT_POINTS = 160
+_MODEL_POINTS = 256
+_FAILED_POINTS = 96
+_FAILURE_NOISE = 0.05  # so that one failure by chance does not wall off its neighbourhood
+
+
+@dataclass(frozen=True)
+class Belief:
+    """The model at one moment. Its values are warped losses."""
+
+    posterior: Posterior
+    warp: Warp
+    noise: float
+    leaders: Array  # the observed points, best first by the model's estimate
+    best: float  # its estimate at the first
+
+
+def representatives(losses: Array, most: int) -> Rows:
+    """The best half, the latest quarter, and a spread of the others: where to go, and where not."""
+    if len(losses) <= most:
+        return np.arange(len(losses))
+    chosen = np.zeros(len(losses), dtype=bool)
+    chosen[np.argpartition(losses, most // 2)[: most // 2]] = True
+    chosen[np.flatnonzero(~chosen)[-(most // 4) :]] = True
+    others = np.flatnonzero(~chosen)
+    # Denser among the early trials, which cover the space; later ones crowd around the best.
+    count = most - int(chosen.sum())
+    extra = (len(others) - count) * np.linspace(0, 1, count) ** 2
+    chosen[others[np.arange(count) + extra.astype(int)]] = True
+    return np.flatnonzero(chosen)
+
+
+class Model:
+    def __init__(self, layout: Layout, kernel: KernelLike) -> None:
+        self.hyperparameters = Hyperparameters(layout, kernel)
+        self.failed_fits = 0
+        self._offset: float | None = None
+        self._fitted = 0  # results at the last fit
+        self._seen = 0
+        self._rows: Rows
+        self._factor: Factor
+
+    def update(self, points: Array, losses: Array, failed: Array) -> Belief:
+        """`points` and `losses` are those of the last call, with any new rows at the end."""
+        noise, count = self.hyperparameters.noise, len(losses)
+        if count - self._fitted >= min(_REFIT_GROWTH * self._fitted, _MOST_BETWEEN_REFITS):
+            self._refit(points, losses)
+            noise = self.hyperparameters.noise
+            self._rows = representatives(losses, _MODEL_POINTS)
+            self._factor = Factor.of(self.hyperparameters.covariance(), points[self._rows], noise)
+        else:
+            self._rows = np.concatenate([self._rows, np.arange(self._seen, count)])
+            self._factor = self._factor.extended(points[self._seen :], noise)
+        self._seen = count
+
+        warp = Warp(losses[self._rows], self._offset)
+        posterior = Posterior(self._factor, warp.values, self._factor.constant(warp.values))
+        estimates = warp.values - noise * posterior.weights
+        order = np.argsort(estimates)
+        if len(failed):  # told only now, so that they bend neither the warp nor the fit
+            failed = _thinned(failed)
+            lies = np.full(len(failed), max(warp.values.max(), 1.0))
+            posterior = posterior.given(failed, lies, noise + _FAILURE_NOISE)
+        return Belief(posterior, warp, noise, points[self._rows[order]], estimates[order[0]])
+
+    def _refit(self, points: Array, losses: Array) -> None:
+        rows, current = representatives(losses, _FIT_POINTS), self.hyperparameters
+        is_warm = len(losses) < 2 * self._fitted or len(losses) < 10
+        self._fitted = len(losses)
+        try:
+            for _ in range(1 if is_warm else 2):
+                factor = Factor.of(current.covariance(), points[rows], current.noise)
+                self._offset = best_offset(losses[rows], factor)
+                current.fit(points[rows], Warp(losses[rows], self._offset).values, 12)
+        except np.linalg.LinAlgError as error:
+            self.failed_fits += 1
+            logger.warning(
+                "fit %d of the model failed (%s); it keeps its last hyperparameters",
+                self.failed_fits,
+                error,
+            )
+
+
+def _thinned(points: Array) -> Array:
+    return points[representatives(-np.arange(len(points), dtype=float), _FAILED_POINTS)]
