@@ -1,0 +1,66 @@
+"""Reconciles a stored study with the definition that it is opened with."""
+
+from __future__ import annotations
+
+from parbo import checks
+from parbo.history import History
+from parbo.trial import Definition, Drop, Event, Record
+
+
+def reconcile(history: History, new: Definition, allow_changes: bool, now: float) -> list[Event]:
+    """The events that bring `history`, replayed under the new space, to `new`; or a refusal."""
+    old, space = history.definition, history.space
+    if repr(old) == repr(new):  # as text, because Python finds 1, 1.0 and True equal
+        return []
+    changes = _changes(old, new)
+    if history.counts["done"]:
+        _refuse_conflicts(old, new)
+        if changes and not allow_changes:
+            raise ValueError(
+                f"{changes[0]} since its {history.counts['done']} results, and old and new results "
+                "would mix; use another path, or set allow_changes to keep them"
+            )
+    events: list[Event] = []
+    for trial in history.trials.values():
+        if trial.state == "done":
+            continue
+        if not space.contains(trial.params):
+            if trial.state != "failed" or changes or not history.counts["done"]:
+                events.append(Drop(trial.id))
+        elif trial.state == "failed" and changes:
+            events.append(Record(trial.id, "waiting", space.store(trial.params), now))
+    return [*events, new]  # last, so that a resume cut short here is done again
+
+
+def _fixed(definition: Definition) -> dict[str, str]:
+    return {
+        name: repr(table["fixed"]) for name, table in definition.space.items() if "fixed" in table
+    }
+
+
+def _changes(old: Definition, new: Definition) -> list[str]:
+    """The differences that alter what a result means."""
+    was, now = _fixed(old), _fixed(new)
+    changes = [
+        f"the fixed value {name!r} has changed (from "
+        f"{was.get(name, 'searched' if name in old.space else 'absent')[:60]} to "
+        f"{now.get(name, 'absent')[:60]})"
+        for name in was | now
+        # Old results stay true when a fixed parameter becomes a searched one.
+        if was.get(name) != now.get(name) and (name in now or name not in new.space)
+    ]
+    if old.objective is not None and old.objective != new.objective:
+        changes.append("the objective's code has changed")
+    return changes
+
+
+def _refuse_conflicts(old: Definition, new: Definition) -> None:
+    remedy = "restore it, or use another path"
+    if old.goals != new.goals:
+        raise ValueError(f"its goal was {old.goals} and is now {new.goals}; {remedy}")
+    gone = [name for name in old.space if name not in new.space and name not in _fixed(old)]
+    added = [name for name in new.space if name not in old.space and name not in _fixed(new)]
+    differences = [f"parameter {checks.show(name)} is gone" for name in gone[:5]]
+    differences += [f"parameter {checks.show(name)} is new" for name in added[:5]]
+    if differences:
+        raise ValueError(f"{' and '.join(differences)}, so its results no longer apply; {remedy}")
