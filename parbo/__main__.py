@@ -1,0 +1,3 @@
+from parbo.cli import main
+
+main(prog_name="parbo")

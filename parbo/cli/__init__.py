@@ -1,0 +1,61 @@
+"""The command line. Each command imports what it needs, so that the others start at once."""
+
+from __future__ import annotations
+
+import json
+import logging
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import click
+
+from parbo import __version__
+from parbo.cli import run, status
+from parbo.errors import RunFailed
+from parbo.interrupts import EXIT_CODES, STOP_FILE
+
+
+class _ToStandardError(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        with suppress(OSError):  # looked up each time, because the live display replaces it
+            print(f"parbo: {record.getMessage()}", file=sys.stderr)
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        """Exit 2 for the user's input, 1 for a run that failed, 128 + the signal if interrupted."""
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            ctx.exit(EXIT_CODES["interrupted"])
+        except (ValueError, TypeError) as error:
+            click.echo(f"parbo: {' '.join(str(error).splitlines())}", err=True)
+            ctx.exit(2)
+        except BrokenPipeError:
+            raise  # click ends quietly
+        except (RunFailed, OSError) as error:
+            click.echo(f"parbo: {error}", err=True)
+            ctx.exit(1)
+
+
+@click.group(
+    cls=_Commands,
+    commands=[run.run, status.status, status.stop],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.version_option(__version__, prog_name="parbo")
+def main() -> None:
+    """Distributed, batch-parallel Bayesian optimization.
+
+    \b
+    Examples:
+      parbo run sweep.toml
+      parbo run sweep.toml --trials 200 --workers 8
+      parbo status runs/svm
+      parbo stop runs/svm
+    """
+    logging.getLogger("parbo").handlers = [_ToStandardError()]
+    logging.getLogger("parbo").propagate = False

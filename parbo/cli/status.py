@@ -1,0 +1,50 @@
+"""`parbo status` and `parbo stop`."""
+
+from __future__ import annotations
+
+import json
+import time
+from pathlib import Path
+
+import click
+
+from parbo.interrupts import STOP_FILE
+
+_STOP_WAIT_SECONDS = 60
+
+
+@click.command()
+@click.argument("folder", type=Path)
+@click.option("--json", "as_json", is_flag=True, help="For scripts.")
+def status(folder: Path, as_json: bool) -> None:
+    """Show the state, the trials and the best result of the study in FOLDER."""
+    from parbo.claim import Claim
+    from parbo.journal import check_path, read_history
+    from parbo.views.text import status_data, status_text
+
+    folder = check_path(folder)
+    writer = Claim(folder).writer()  # first, or a run that ends just now would look killed
+    facts = read_history(folder), writer, time.time()
+    click.echo(json.dumps(status_data(*facts), indent=2) if as_json else status_text(*facts))
+
+
+@click.command()
+@click.argument("folder", type=Path)
+def stop(folder: Path) -> None:
+    """End the run of the study in FOLDER, from any host that sees it. It can be resumed."""
+    from parbo.claim import Claim
+    from parbo.journal import check_path, find
+
+    folder = find(check_path(folder)).parent
+    claim = Claim(folder)
+    if claim.writer() is None:
+        click.echo(f"The study in {folder} is not running.")
+        return
+    deadline = time.monotonic() + _STOP_WAIT_SECONDS
+    while (writer := claim.writer()) is not None:
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"{writer} has not stopped within {_STOP_WAIT_SECONDS} s; kill it")
+        (folder / STOP_FILE).touch()  # each time: a driver that is starting clears old requests
+        time.sleep(0.1)
+    (folder / STOP_FILE).unlink(missing_ok=True)
+    click.echo(f"Stopped; all is saved. To resume, run it again with the path {folder}")

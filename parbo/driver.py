@@ -1,0 +1,186 @@
+"""The one loop: fill the free workers, wait, tell."""
+
+from __future__ import annotations
+
+import logging
+import math
+import re
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+
+from parbo.errors import RunFailed, SpaceExhausted
+from parbo.executors import Attempt, Executor, Started
+from parbo.options import RunOptions
+from parbo.results import cause_of
+from parbo.samplers.bayes import BayesSampler
+from parbo.study import MOST_TRIALS, Study
+from parbo.trial import RunStart, RunStop, Trial, trial_seed
+from parbo.worker.evaluation import Outcome
+
+logger = logging.getLogger("parbo")
+
+MOST_LOSSES = 10  # times that a trial may be lost in one run before it is taken for the cause
+
+_FEWEST_ROUNDS = 4  # the default number of workers leaves the model this many rounds to learn
+_FAILURES_TO_GIVE_UP = 16
+_BUGS_TO_GIVE_UP = 5
+_BUG = re.compile(
+    r"(Name|UnboundLocal|Attribute|Key|Type|Import|ModuleNotFound|Syntax|FileNotFound)Error"
+)
+
+
+class Driver:
+    def __init__(
+        self,
+        study: Study,
+        executor: Executor,
+        options: RunOptions,
+        *,
+        interruption: Callable[[], str | None] = lambda: None,
+        show: Callable[[Trial | None], None] = lambda finished: None,
+    ) -> None:
+        self._study = study
+        self._history = study.history
+        self._executor = executor
+        self._options = options
+        self._interruption = interruption
+        self._show = show
+        self._budget = options.trials or MOST_TRIALS
+        self._running: dict[int, Attempt] = {}
+        self._losses: Counter[int] = Counter()
+        self._retries: Counter[int] = Counter()
+        self._exhausted = False
+        self._any_result = False
+        self._early_errors: list[str] = []  # of the trials that failed before the first result
+
+    def run(self) -> None:
+        """Run until a limit is reached, and leave the reason in `study.stop_reason`."""
+        self._begin()
+        try:
+            while (reason := self._reason_to_stop()) is None:
+                self._fill()
+                if self._reason_to_stop() is None:
+                    self._receive(self._seconds_left())
+                self._show(None)
+            self._receive(0.0, stopping=True)
+        except BaseException:
+            with suppress(OSError, ValueError):  # the journal may be the very cause
+                self._end("error")
+            raise
+        nothing_worked = self._early_errors and not self._history.counts["done"]
+        self._end("failed" if nothing_worked and reason in ("trials", "exhausted") else reason)
+        if self._history.stop_reason == "failed":
+            error = RunFailed(
+                f"all {len(self._early_errors)} trials of this run failed; mend the objective and "
+                f"run it again. The first error:\n{self._early_errors[0]}"
+            )
+            error.study = self._study
+            raise error
+
+    def _begin(self) -> None:
+        study = self._study
+        study.clock = self._executor.now
+        # After a run in which all failed, the mend may be outside the code: a package, a file.
+        again = ["running"]
+        if self._history.stop_reason == "failed" and not self._history.counts["done"]:
+            again.append("failed")
+        for trial in study.trials:
+            if trial.state in again:
+                study.requeue(trial)
+        study.record(RunStart(study.clock(), self._options.trials, self._options.time_limit))
+
+    def _end(self, reason: str) -> None:
+        for trial in self._study.trials:
+            if trial.state == "running":
+                self._study.requeue(trial)
+        self._study.record(RunStop(self._executor.now(), reason))
+
+    def _seconds_left(self) -> float:
+        limit = self._options.time_limit
+        return math.inf if limit is None else limit - self._history.seconds(self._executor.now())
+
+    def _reason_to_stop(self) -> str | None:
+        return self._reason_to_cancel() or (None if self._running else self._reason_to_hold())
+
+    def _reason_to_cancel(self) -> str | None:
+        """A reason to stop that does not wait for running trials."""
+        return self._interruption() or self._options.reached(self._history, self._executor.now())
+
+    def _reason_to_hold(self) -> str | None:
+        """A reason to start nothing more. A trial that is still running may yet remove it."""
+        if self._history.finished + len(self._running) >= self._budget:
+            return "trials"
+        if self._options.out_of_patience(self._history):
+            return "patience"
+        if not self._any_result and _hopeless(self._early_errors):
+            return "failed"
+        return "exhausted" if self._exhausted else None
+
+    def _wanted_workers(self) -> int:
+        wanted = self._options.workers
+        if wanted is None:
+            learns = isinstance(self._study.sampler, BayesSampler)
+            wanted = math.ceil(self._budget / _FEWEST_ROUNDS) if learns else self._budget
+        return min(max(wanted, 1), self._budget - self._history.finished)
+
+    def _fill(self) -> None:
+        if self._options.synchronous and self._running:
+            return
+        wanted = self._wanted_workers()
+        workers = min(wanted, self._executor.capacity(wanted))
+        while len(self._running) < workers and not (
+            self._reason_to_cancel() or self._reason_to_hold()
+        ):
+            try:
+                self._submit(self._study.ask())
+            except SpaceExhausted:
+                self._exhausted = True
+
+    def _submit(self, trial: Trial) -> None:
+        seed = trial_seed(self._history.definition.seed, trial.id)
+        self._running[trial.id] = attempt = Attempt(trial.id, dict(trial.params), seed)
+        self._executor.submit(attempt)
+
+    def _receive(self, seconds: float, stopping: bool = False) -> None:
+        finished = []
+        for attempt, news in self._executor.wait(max(seconds, 0.0)):
+            if self._running.get(attempt.trial_id) is not attempt:
+                continue  # late or repeated: the trial has moved on
+            if isinstance(news, Started):
+                self._study.mark_started(attempt.trial_id, news.node, news.at)
+            elif news.metrics is None and (stopping or self._interruption()):
+                continue  # whatever is stopping the run may have ended it; it will run again
+            elif trial := self._conclude(attempt.trial_id, news):
+                finished.append(trial)
+        for trial in finished:  # after all are saved, since a callback may raise
+            self._show(trial)
+            if self._options.callback is not None:
+                self._options.callback(trial)
+
+    def _conclude(self, trial_id: int, outcome: Outcome) -> Trial | None:
+        del self._running[trial_id]
+        if outcome.metrics is not None:
+            self._any_result = True
+            return self._study.tell(trial_id, outcome.metrics, ended=outcome.at)
+        tally, most = (
+            (self._losses, MOST_LOSSES) if outcome.lost else (self._retries, self._options.retries)
+        )
+        tally[trial_id] += 1
+        if tally[trial_id] <= most:
+            logger.warning("trial %d runs again: %s", trial_id, cause_of(outcome.error))
+            self._submit(self._history.trials[trial_id])
+            return None
+        error = f"lost {tally[trial_id]} times: {outcome.error}" if outcome.lost else outcome.error
+        if not self._any_result:
+            self._early_errors.append(error)
+        return self._study.fail(trial_id, error, ended=outcome.at)
+
+
+def _hopeless(errors: list[str]) -> bool:
+    """Whether these first errors mean a broken objective, rather than a bad region of the space."""
+    if len(errors) >= _FAILURES_TO_GIVE_UP:
+        return True
+    causes = set(map(cause_of, errors))
+    is_one_bug = len(causes) == 1 and _BUG.match(causes.pop()) is not None
+    return is_one_bug and len(errors) >= _BUGS_TO_GIVE_UP

@@ -1,0 +1,72 @@
+"""Runs each trial in the driver's own process, where a debugger can reach it."""
+
+from __future__ import annotations
+
+import socket
+import sys
+import time
+from contextlib import redirect_stderr, redirect_stdout, suppress
+from pathlib import Path
+from typing import Any, TextIO
+
+from parbo.executors import Attempt, Message, Started
+from parbo.interrupts import Interrupts
+from parbo.worker.evaluation import LOG_NAME, CurrentTrial, Objective, evaluate
+
+
+class InlineExecutor:
+    def __init__(
+        self, objective: Objective, goal: str, trials_folder: Path, interrupts: Interrupts
+    ) -> None:
+        self._objective = objective
+        self._goal = goal
+        self._trials_folder = trials_folder
+        self._interrupts = interrupts
+        self._submitted: Attempt | None = None
+        self._announced = False
+
+    def now(self) -> float:
+        return time.time()
+
+    def capacity(self, wanted: int) -> int:
+        return 1
+
+    def submit(self, attempt: Attempt) -> None:
+        self._submitted, self._announced = attempt, False
+
+    def wait(self, seconds: float) -> list[Message]:
+        attempt = self._submitted
+        if attempt is None or seconds <= 0:
+            return []
+        if not self._announced:
+            self._announced = True
+            return [(attempt, Started(self.now(), socket.gethostname()))]
+        self._submitted = None
+        folder = self._trials_folder / str(attempt.trial_id)
+        folder.mkdir(parents=True, exist_ok=True)
+        trial = CurrentTrial(attempt.trial_id, attempt.seed, folder)
+        messages: list[Message] = []
+        with (
+            (folder / LOG_NAME).open("a", encoding="utf-8", errors="backslashreplace") as log,
+            redirect_stdout(_Tee(sys.stdout, log)),
+            redirect_stderr(_Tee(sys.stderr, log)),
+            self._interrupts.breaking_in(),
+        ):
+            messages.append((attempt, evaluate(self._objective, attempt.params, self._goal, trial)))
+        return messages
+
+
+class _Tee:
+    """Output goes to the log, and on to the terminal, where a debugger's prompt has to appear."""
+
+    def __init__(self, stream: TextIO, log: TextIO) -> None:
+        self._stream = stream
+        self._log = log
+
+    def write(self, text: str) -> int:
+        with suppress(ValueError):  # a logging handler may keep this stream after its trial
+            self._log.write(text)
+        return self._stream.write(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)

@@ -1,0 +1,1 @@
+"""Trials as Ray tasks: starting or joining Ray, shipping the objective, dispatch."""

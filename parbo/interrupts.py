@@ -1,0 +1,73 @@
+"""Turns Ctrl-C, SIGTERM and `parbo stop` into a flag that the driver reads between steps."""
+
+from __future__ import annotations
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+STOP_FILE = "stop"
+
+_REASONS = {signal.SIGINT: "interrupted", signal.SIGTERM: "terminated", signal.SIGHUP: "hangup"}
+EXIT_CODES = {reason: 128 + number for number, reason in _REASONS.items()}
+
+
+class Interrupts:
+    def __init__(self, folder: Path) -> None:
+        self.reason: str | None = None
+        self._stop_file = folder / STOP_FILE
+        self._on_main_thread = threading.current_thread() is threading.main_thread()
+        self._previous: dict[int, Any] = {}
+        self._breaking_in = False
+        self._closed = threading.Event()
+        self._watcher = threading.Thread(target=self._watch, daemon=True)
+
+    def __enter__(self) -> Self:
+        self._stop_file.unlink(missing_ok=True)  # meant for an earlier run
+        if self._on_main_thread:
+            self._previous = {number: signal.getsignal(number) for number in _REASONS}
+            if self._previous[signal.SIGHUP] == signal.SIG_IGN:  # under nohup
+                del self._previous[signal.SIGHUP]
+        self.install()
+        self._watcher.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._closed.set()
+        self._watcher.join()
+        for number, handler in self._previous.items():
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)
+        self._stop_file.unlink(missing_ok=True)
+
+    def install(self) -> None:
+        """Set the handlers; again after `ray.init`, which replaces the one for SIGTERM."""
+        for number in self._previous:
+            signal.signal(number, self._handle)
+
+    @contextmanager
+    def breaking_in(self) -> Iterator[None]:
+        """Abandon the block when an interrupt comes: for code that never looks at the flag."""
+        try:
+            self._breaking_in = True
+            yield
+            self._breaking_in = False
+        except KeyboardInterrupt:
+            self.reason = self.reason or "interrupted"
+        finally:
+            self._breaking_in = False
+
+    def _handle(self, number: int, frame: object) -> None:
+        self.reason = self.reason or _REASONS[signal.Signals(number)]
+        if self._breaking_in:
+            raise KeyboardInterrupt
+
+    def _watch(self) -> None:
+        while not self._closed.wait(0.2):
+            if self._stop_file.exists():
+                self.reason = self.reason or "stopped"
+                if self._breaking_in and self._on_main_thread:
+                    signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
+                return

@@ -1,0 +1,1 @@
+"""Views of a study. They read its history and never change it."""

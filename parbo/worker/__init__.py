@@ -1,0 +1,1 @@
+"""What runs beside the objective. Nothing here imports Ray, NumPy or the study."""
