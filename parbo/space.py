@@ -25,7 +25,7 @@ class Space:
     def __init__(self, space: SpaceLike) -> None:
         self.grid_points: dict[str, int] = {}
         if isinstance(space, Space):
-            space, self.grid_points = space.entries, space.grid_points
+            self.grid_points, space = space.grid_points, space.entries
         if not isinstance(space, Mapping | list | tuple):
             raise TypeError(
                 f"the space must be a dict of parameters, got {checks.show(space)}; "

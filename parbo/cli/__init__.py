@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import json
 import logging
 import sys
-import time
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import click
@@ -15,7 +12,7 @@ import click
 from parbo import __version__
 from parbo.cli import run, status
 from parbo.errors import RunFailed
-from parbo.interrupts import EXIT_CODES, STOP_FILE
+from parbo.interrupts import EXIT_CODES
 
 
 class _ToStandardError(logging.Handler):
