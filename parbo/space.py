@@ -48,6 +48,7 @@ class Space:
             name: entry for name, entry in self.entries.items() if isinstance(entry, Parameter)
         }
         self.fixed = {name: v for name, v in self.entries.items() if name not in self.searched}
+        self._check_fixed()
         self._listed = {n: p for n, p in self.searched.items() if isinstance(p, Choice | Ordinal)}
         self.stored_fixed = {name: stored(value) for name, value in self.fixed.items()}
         sizes = [parameter.size for parameter in self.searched.values()]
@@ -69,6 +70,19 @@ class Space:
                 if "num_grid" in entry:
                     self.grid_points[name] = check_grid_points("num_grid", entry["num_grid"])
         return parsed
+
+    def _check_fixed(self) -> None:
+        """Catch what was surely meant as a parameter, since any other object is a fixed value."""
+        for name, value in self.fixed.items():
+            if any(value is kind for kind in (Float, Int, Ordinal, Choice)):
+                raise TypeError(f"parameter {name!r}: {value.__name__} is a class; call it")
+            if isinstance(value, tuple | list) and any(isinstance(v, Parameter) for v in value[:1]):
+                raise TypeError(f"parameter {name!r} is inside brackets; remove them, or a comma")
+            if not self.searched and isinstance(value, tuple | list | range | dict):
+                raise ValueError(
+                    f"there is nothing to search: parameter {name!r} is fixed at "
+                    f"{checks.show(value)}; write parbo.Float(low, high) or parbo.Choice([...])"
+                )
 
     def check(self, params: Mapping[str, Any]) -> Params:
         """Complete params with the fixed values, and give each value its parameter's own type."""

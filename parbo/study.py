@@ -58,6 +58,7 @@ class Study:
         self.space = Space(space)
         self.sampler = make_sampler(
             sampler,
+            self.space,
             initial_trials=initial_trials,
             grid_points=grid_points,
             acquisition=acquisition,
@@ -67,7 +68,7 @@ class Study:
         self.path = None if path is None else journal.check_path(path)
         self.clock: Callable[[], float] = time.time
         self.journal: journal.Journal | None = None
-        self._predictor = BayesSampler(kernel=kernel)  # apart, so that predicting alters no search
+        self._predictor = BayesSampler(self.space, kernel=kernel)  # so predicting alters no search
         self._search: SearchState | None = None
         self._read_only = False
         checks.flag("allow_changes", allow_changes)

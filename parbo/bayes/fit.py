@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import GPy
@@ -65,17 +66,22 @@ class _BuiltIn:
         return self.kernel.at(theta)
 
 
+def users_kernel(factory: Callable[[int], Any], layout: Layout) -> Any:
+    inputs = len(layout.input_columns)
+    kernel = factory(inputs)
+    if not isinstance(kernel, GPy.kern.Kern) or kernel.active_dims.max() >= inputs:
+        raise TypeError(
+            f"kernel({inputs}) must return a GPy kernel on {inputs} inputs, got a "
+            f"{type(kernel).__name__}; write kernel=lambda inputs: GPy.kern.RBF(inputs)"
+        )
+    return kernel.copy()
+
+
 class _UsersOwn:
     """Any GPy kernel, on the ordered columns and one-hot choices. Its priors and fixes hold."""
 
-    def __init__(self, layout: Layout, kernel: Any) -> None:
-        inputs = len(layout.input_columns)
-        if not isinstance(kernel, GPy.kern.Kern) or kernel.input_dim > inputs:
-            raise TypeError(
-                f"kernel({inputs}) must return a GPy kernel on {inputs} inputs, got a "
-                f"{type(kernel).__name__}; write kernel=lambda inputs: GPy.kern.RBF(inputs)"
-            )
-        self.kernel = kernel.copy()
+    def __init__(self, layout: Layout, factory: Callable[[int], Any]) -> None:
+        self.kernel = users_kernel(factory, layout)
         self.embed = layout.inputs
         self.length_scales = np.full(layout.columns, covariance.typical_length_scale(layout))
         start = self.kernel.optimizer_array.copy()
@@ -106,9 +112,7 @@ class Hyperparameters:
 
     def __init__(self, layout: Layout, kernel: KernelLike) -> None:
         self._family = (
-            _BuiltIn(layout, kernel)
-            if isinstance(kernel, str)
-            else _UsersOwn(layout, kernel(len(layout.input_columns)))
+            _BuiltIn(layout, kernel) if isinstance(kernel, str) else _UsersOwn(layout, kernel)
         )
         self.kernel = self._family.kernel
         self._likelihood = GPy.likelihoods.Gaussian()

@@ -17,13 +17,13 @@ from parbo.bayes.covariance import Covariance
 from parbo.bayes.layout import Array
 
 _LEAST_VARIANCE = 1e-14
+_GPY_JITTER = 1e-8  # which its inference adds to the noise
 
 
 def _inverse_cholesky(matrix: Array, noise: float | Array, scale: float) -> Array:
-    for jitter in 10.0 ** np.arange(-10, 0):  # nearly identical points need more than the noise
-        lower, failed = lapack.dpotrf(
-            matrix + np.diag(np.full(len(matrix), jitter * scale) + noise), lower=True
-        )
+    for jitter in (0, *10.0 ** np.arange(-9, 0)):  # nearly identical points may need more
+        diagonal = np.full(len(matrix), _GPY_JITTER + jitter * scale) + noise
+        lower, failed = lapack.dpotrf(matrix + np.diag(diagonal), lower=True)
         if not failed:
             inverse: Array = lapack.dtrtri(lower, lower=True, overwrite_c=True)[0]
             return inverse

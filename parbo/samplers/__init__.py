@@ -9,14 +9,17 @@ from parbo.samplers.bayes import BayesSampler
 from parbo.samplers.grid import GridSampler
 from parbo.samplers.random import RandomSampler
 from parbo.samplers.state import Sampler, SearchState
+from parbo.space import Space
 
 __all__ = ["Sampler", "SearchState", "make_sampler"]
 
 
-def make_sampler(sampler: object, *, grid_points: int | None, **bayes_options: Any) -> Sampler:
+def make_sampler(
+    sampler: object, space: Space, *, grid_points: int | None, **bayes_options: Any
+) -> Sampler:
     # All are built, so that an option is checked even while another sampler is being tried.
     named: dict[str, Sampler] = {
-        "bayes": BayesSampler(**bayes_options),
+        "bayes": BayesSampler(space, **bayes_options),
         "random": RandomSampler(),
         "grid": GridSampler(grid_points),
     }

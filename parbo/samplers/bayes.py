@@ -18,7 +18,7 @@ from parbo.bayes.maximiser import ranked_candidates
 from parbo.parameters import Choice
 from parbo.samplers.random import RandomSampler
 from parbo.samplers.state import SearchState
-from parbo.space import Params
+from parbo.space import Params, Space
 
 if TYPE_CHECKING:
     from parbo.bayes.model import Belief, Model
@@ -35,19 +35,27 @@ def _blas() -> Any:
 class BayesSampler:
     def __init__(
         self,
+        space: Space,
         *,
         initial_trials: int | None = None,
         acquisition: settings.AcquisitionLike | None = None,
         batch_method: settings.BatchMethodLike | None = None,
         kernel: settings.KernelLike | None = None,
     ) -> None:
+        kinds = space.searched.values()
+        choices = [isinstance(kind, Choice) for kind in kinds]
+        self._layout = Layout([kind.size for kind in kinds], choices, space.snap)
         given = initial_trials is not None
         self._initial = checks.whole("initial_trials", initial_trials, 0) if given else None
         self._acquisition = settings.read_setting("acquisition", settings.Acquisition, acquisition)
         self._method = settings.read_setting("batch_method", settings.BatchMethod, batch_method)
         self._kernel = settings.check_kernel(kernel)
+        if callable(self._kernel):
+            from parbo.bayes.fit import users_kernel
+
+            users_kernel(self._kernel, self._layout)
         self._design = np.empty((0, 0))
-        self._model: tuple[SearchState, Layout, Model] | None = None
+        self._model: tuple[SearchState, Model] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_model": None}
@@ -64,7 +72,7 @@ class BayesSampler:
 
     def predict(self, search: SearchState, params: Params) -> list[float]:
         """The estimated loss, and the ends of its 95% interval."""
-        with self._belief(search) as (_, belief):
+        with self._belief(search) as belief:
             mean, deviation = belief.posterior.predict(np.array([search.space.encode(params)]))
             losses: list[float] = belief.warp.undo(mean + deviation * [0, -1.96, 1.96]).tolist()
             return losses
@@ -92,20 +100,17 @@ class BayesSampler:
     def _ranked(self, search: SearchState) -> Array:
         from parbo.bayes.running import scorer
 
-        with self._belief(search) as (layout, belief):
+        with self._belief(search) as belief:
+            layout = self._layout
             rng, scales = search.rng, belief.posterior.factor.covariance.length_scales
             score = scorer(belief, search.running, self._acquisition, self._method, layout, rng)
             return ranked_candidates(score, belief.leaders, scales, layout, rng)
 
     @contextmanager
-    def _belief(self, search: SearchState) -> Iterator[tuple[Layout, Belief]]:
+    def _belief(self, search: SearchState) -> Iterator[Belief]:
         from parbo.bayes.model import Model
 
         if self._model is None or self._model[0] is not search:
-            kinds = search.space.searched.values()
-            choices = [isinstance(kind, Choice) for kind in kinds]
-            layout = Layout([kind.size for kind in kinds], choices, search.space.snap)
-            self._model = search, layout, Model(layout, self._kernel)
-        _, layout, model = self._model
+            self._model = search, Model(self._layout, self._kernel)
         with _blas().limit(limits=1):  # at these sizes more threads are slower
-            yield layout, model.update(search.points, search.losses, search.failed)
+            yield self._model[1].update(search.points, search.losses, search.failed)
