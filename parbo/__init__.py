@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from parbo.api import optimize as optimize
     from parbo.bayes.settings import Acquisition as Acquisition
     from parbo.bayes.settings import BatchMethod as BatchMethod
+    from parbo.errors import Pruned as Pruned
     from parbo.errors import RunFailed as RunFailed
     from parbo.errors import SpaceExhausted as SpaceExhausted
     from parbo.errors import StudyInUse as StudyInUse
@@ -22,10 +23,12 @@ if TYPE_CHECKING:
     from parbo.samplers.state import Sampler as Sampler
     from parbo.samplers.state import SearchState as SearchState
     from parbo.study import Prediction as Prediction
+    from parbo.study import Recommendation as Recommendation
     from parbo.study import Study as Study
     from parbo.study import load as load
     from parbo.trial import Trial as Trial
     from parbo.worker.evaluation import current_trial as current_trial
+    from parbo.worker.evaluation import report as report
 
 __version__ = "0.1.0"
 
@@ -33,13 +36,13 @@ __version__ = "0.1.0"
 _NAMES = {
     "api": ["maximize", "minimize", "optimize"],
     "bayes.settings": ["Acquisition", "BatchMethod"],
-    "errors": ["RunFailed", "SpaceExhausted", "StudyInUse"],
+    "errors": ["Pruned", "RunFailed", "SpaceExhausted", "StudyInUse"],
     "optimizer": ["Optimizer"],
     "parameters": ["Choice", "Float", "Int", "Ordinal"],
     "samplers.state": ["Sampler", "SearchState"],
-    "study": ["Prediction", "Study", "load"],
+    "study": ["Prediction", "Recommendation", "Study", "load"],
     "trial": ["Trial"],
-    "worker.evaluation": ["current_trial"],
+    "worker.evaluation": ["current_trial", "report"],
 }
 _MODULES = {name: module for module, names in _NAMES.items() for name in names}
 __all__ = sorted(_MODULES)  # noqa: PLE0605

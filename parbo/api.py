@@ -89,13 +89,16 @@ def check_options(space: Space, options: Mapping[str, Any]) -> RunOptions:
     checks.all_of("option", options, OPTIONS)
     run = RunOptions(**{name: options[name] for name in _RUN_OPTIONS if name in options})
     study = Study(space, **{n: options[n] for n in _STUDY_OPTIONS if n in options and n != "path"})
+    if run.target is not None and len(study.history.goals) > 1:
+        raise ValueError("target needs one goal; stop by trials, time_limit or patience instead")
     with checks.at("enqueue"):
         enqueue = options.get("enqueue") or ()
         if not isinstance(enqueue, list | tuple):
             raise TypeError(f"expected a list of params, got {checks.show(enqueue)}; put it in [ ]")
         for params in enqueue:
             study.enqueue(params)
-    if not run.has_limit and space.size == math.inf and options.get("sampler") != "grid":
+    is_finite = space.size < math.inf or options.get("sampler") == "grid"
+    if not run.has_limit and (options.get("allow_repeats") or not is_finite):
         raise ValueError("nothing would end this run; give trials, time_limit, target or patience")
     return run
 
@@ -113,8 +116,10 @@ def _run(study: Study, objective: Objective, payload: Payload | None, run: RunOp
         stack.enter_context(study.journal.exclusively())
         stack.callback(setattr, study, "clock", study.clock)
         interrupts = stack.enter_context(Interrupts(study.path))
-        executor: Executor = InlineExecutor(objective, history.goal, trials_folder, interrupts)
-        is_over = (run.reached(history) or run.out_of_patience(history)) and history.counts["done"]
+        executor: Executor = InlineExecutor(
+            objective, history.goals.required, trials_folder, interrupts
+        )
+        is_over = (run.reached(history) or run.out_of_patience(history)) and history.results
         if payload is not None and not is_over:  # a finished study needs no Ray
             executor = stack.enter_context(_on_ray(study, payload, trials_folder, run))
             interrupts.install()

@@ -12,7 +12,7 @@ from contextlib import suppress
 from parbo.errors import RunFailed, SpaceExhausted
 from parbo.executors import Attempt, Executor, Started
 from parbo.options import RunOptions
-from parbo.results import cause_of
+from parbo.results import Step, cause_of
 from parbo.samplers.bayes import BayesSampler
 from parbo.study import MOST_TRIALS, Study
 from parbo.trial import RunStart, RunStop, Trial, trial_seed
@@ -68,7 +68,7 @@ class Driver:
             with suppress(OSError, ValueError):  # the journal may be the very cause
                 self._end("error")
             raise
-        nothing_worked = self._early_errors and not self._history.counts["done"]
+        nothing_worked = self._early_errors and not self._history.results
         self._end("failed" if nothing_worked and reason in ("trials", "exhausted") else reason)
         if self._history.stop_reason == "failed":
             error = RunFailed(
@@ -83,7 +83,7 @@ class Driver:
         study.clock = self._executor.now
         # After a run in which all failed, the mend may be outside the code: a package, a file.
         again = ["running"]
-        if self._history.stop_reason == "failed" and not self._history.counts["done"]:
+        if self._history.stop_reason == "failed" and not self._history.results:
             again.append("failed")
         for trial in study.trials:
             if trial.state in again:
@@ -144,12 +144,12 @@ class Driver:
 
     def _receive(self, seconds: float, stopping: bool = False) -> None:
         finished = []
-        for attempt, news in self._executor.wait(max(seconds, 0.0)):
+        for attempt, news in self._executor.wait(max(seconds, 0.0), self._judge):
             if self._running.get(attempt.trial_id) is not attempt:
                 continue  # late or repeated: the trial has moved on
             if isinstance(news, Started):
                 self._study.mark_started(attempt.trial_id, news.node, news.at)
-            elif news.metrics is None and (stopping or self._interruption()):
+            elif news.error and (stopping or self._interruption()):
                 continue  # whatever is stopping the run may have ended it; it will run again
             elif trial := self._conclude(attempt.trial_id, news):
                 finished.append(trial)
@@ -158,8 +158,22 @@ class Driver:
             if self._options.callback is not None:
                 self._options.callback(trial)
 
+    def _judge(self, attempt: Attempt, steps: list[Step]) -> bool:
+        if self._running.get(attempt.trial_id) is not attempt:
+            return False
+        self._study.record_steps(attempt.trial_id, steps)
+        return not self._study.is_hopeless(attempt.trial_id)
+
     def _conclude(self, trial_id: int, outcome: Outcome) -> Trial | None:
         del self._running[trial_id]
+        if outcome.steps:
+            self._study.record_steps(trial_id, outcome.steps)
+        if outcome.pruned:
+            trial = self._study.prune(trial_id, ended=outcome.at)
+            self._any_result |= trial.state == "pruned"
+            if trial.error and not self._any_result:
+                self._early_errors.append(trial.error)
+            return trial
         if outcome.metrics is not None:
             self._any_result = True
             return self._study.tell(trial_id, outcome.metrics, ended=outcome.at)

@@ -9,6 +9,10 @@ class SpaceExhausted(Exception):
     """Every point that the sampler can propose has been tried or is running."""
 
 
+class Pruned(Exception):
+    """Raised by `report` inside an objective whose trial should end."""
+
+
 class StudyInUse(ValueError):
     """Another writer holds the study's folder."""
 

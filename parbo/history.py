@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from parbo.goals import Front, Goals
 from parbo.space import Space
 from parbo.trial import (
     FINISHED,
@@ -14,6 +15,7 @@ from parbo.trial import (
     Event,
     FrozenDict,
     Record,
+    Report,
     RunStart,
     RunStop,
     Trial,
@@ -30,22 +32,44 @@ class History:
         self.waiting: dict[int, Trial] = {}
         self.counts: Counter[str] = Counter()
         self.next_id = 0
-        self.best: Trial | None = None
-        self.since_best = 0  # trials that finished after the best one
+        self.imported = 0
+        self.curves: dict[int, list[tuple[float, float | None]]] = {}  # reported steps, by trial
+        self.since_best = 0  # trials that finished after the best one, or the front's latest
         self.run: RunStart | None = None  # the latest
         self.stop_reason: str | None = None
         self._last_event_at = 0.0
         self._earlier_runs_seconds = 0.0
+        self._done: list[Trial] = []  # in the order of their results
         self._define(definition)
         for event in events:
             self.apply(event)
 
     @property
     def finished(self) -> int:
-        return sum(self.counts[state] for state in FINISHED)
+        """The trials that count against the budget."""
+        return self.results + self.counts["failed"]
+
+    @property
+    def results(self) -> int:
+        """The trials of this study's own objective that ended well."""
+        return self.counts["done"] + self.counts["pruned"] - self.imported
+
+    @property
+    def front(self) -> list[Trial]:
+        """The feasible trials that no other beats on every goal, best first on the first."""
+        return sorted(self._front.trials, key=lambda trial: self.goals.losses(trial.metrics))
+
+    @property
+    def best(self) -> Trial | None:
+        """The best feasible trial, if there is one goal."""
+        return self._front.trials[0] if len(self.goals) == 1 and self._front.trials else None
+
+    def may_lead(self, trial: Trial) -> bool:
+        """Whether a trial ran to its end and meets the constraints."""
+        return trial.state == "done" and self.goals.is_feasible(trial.metrics)
 
     def loss(self, value: float) -> float:
-        """A value of the goal, turned so that lower is better."""
+        """A value of the first goal, turned so that lower is better."""
         return -value if self.direction == "max" else value
 
     def seconds(self, now: float | None = None) -> float:
@@ -59,9 +83,12 @@ class History:
         match event:
             case Record():
                 self._record(event)
+            case Report():
+                self._report(event)
             case Drop():
                 self._forget(event.id)
                 self.trials.pop(event.id, None)
+                self.curves.pop(event.id, None)
             case Definition():
                 self._define(event)
             case RunStart():
@@ -77,6 +104,20 @@ class History:
         self._template: dict[str, Any] = {
             name: table.get("fixed") for name, table in definition.space.items()
         }
+        self._optional = [name for name, table in definition.space.items() if "when" in table]
+        self.goals = Goals(definition)
+        self._front = Front(self.goals)  # anew, since the constraints may differ
+        for trial in self._done:
+            self._front.admit(trial)
+
+    def _report(self, report: Report) -> None:
+        curve = self.curves.setdefault(report.id, [])
+        for step, value in report.steps:
+            while curve and curve[-1][0] >= step:  # a trial that runs again may start lower
+                curve.pop()
+            curve.append((step, value))
+        if self.stop_reason is None:
+            self._last_event_at = report.at
 
     def _forget(self, trial_id: int) -> None:
         if trial_id in self.trials:
@@ -87,9 +128,13 @@ class History:
         earlier = self.trials.get(record.id)
         if earlier is not None and earlier.state == "done":
             return  # a result is final, whatever a writer that had lost its claim added
+        forms = self._template | record.params
+        for name in self._optional:
+            if name not in record.params:
+                del forms[name]
         trial = Trial(
             id=record.id,
-            params=FrozenDict(self.space.restore(self._template | record.params)),
+            params=FrozenDict(self.space.restore(forms)),
             state=record.state,
             value=record.metrics.get(self.goal),
             metrics=FrozenDict(record.metrics),
@@ -97,6 +142,7 @@ class History:
             started=record.started,
             ended=record.ended,
             node=record.node,
+            imported=record.imported,
         )
         self._forget(trial.id)
         self.trials[trial.id] = trial
@@ -106,11 +152,10 @@ class History:
             self._last_event_at = record.at
         if trial.state == "waiting":
             self.waiting[trial.id] = trial
-        elif trial.value is not None and self._improves(trial.value):
-            self.best, self.since_best = trial, 0
-        elif trial.state in FINISHED and self.best is not None:
+        self.imported += trial.imported
+        if trial.state == "done":
+            self._done.append(trial)
+        if trial.state == "done" and self._front.admit(trial):
+            self.since_best = 0
+        elif trial.state in FINISHED and self._front.trials and not trial.imported:
             self.since_best += 1
-
-    def _improves(self, value: float) -> bool:
-        best = None if self.best is None else self.best.value
-        return best is None or self.loss(value) < self.loss(best)

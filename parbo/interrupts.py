@@ -59,6 +59,17 @@ class Interrupts:
         finally:
             self._breaking_in = False
 
+    @contextmanager
+    def held_back(self) -> Iterator[None]:
+        """Inside `breaking_in`, let this block finish first."""
+        was, self._breaking_in = self._breaking_in, False
+        try:
+            yield
+        finally:
+            self._breaking_in = was
+        if self.reason is not None:
+            raise KeyboardInterrupt
+
     def _handle(self, number: int, frame: object) -> None:
         self.reason = self.reason or _REASONS[signal.Signals(number)]
         if self._breaking_in:

@@ -19,7 +19,7 @@ from parbo import checks
 from parbo.claim import Claim
 from parbo.errors import StudyInUse
 from parbo.history import History
-from parbo.trial import FORMAT, Definition, Event, Record
+from parbo.trial import FORMAT, Definition, Event, Record, Report
 
 logger = logging.getLogger("parbo")
 
@@ -77,7 +77,7 @@ def read(folder: Path, *, writer_is_live: bool = False) -> Contents:
             contents.ends_mid_line = not line.endswith(b"\n")
             text = line.strip()
             event = _decode(text)
-            if not isinstance(event, Record) and (header := _FORMAT.search(text)):
+            if not isinstance(event, Record | Report) and (header := _FORMAT.search(text)):
                 formats.append((event is not None, int(header[1])))
             if event is not None:
                 contents.events.append(event)
@@ -98,6 +98,13 @@ def read(folder: Path, *, writer_is_live: bool = False) -> Contents:
         more = " and more" * (len(contents.damaged_lines) > 20)
         logger.warning("%s: damage at line %s%s; every whole record is kept", path, lines, more)
     return contents
+
+
+def _is_in_passing(event: Event) -> bool:
+    """Whether losing the event to a power cut would cost nothing, so that it needs no fsync."""
+    if isinstance(event, Record):
+        return event.state == "running" or event.imported
+    return isinstance(event, Report)
 
 
 def check_path(path: object) -> Path:
@@ -188,7 +195,7 @@ class Journal:
                     self._size += written
                     self._ends_mid_line = not data[:written].endswith(b"\n")
                     data = data[written:]
-                if not (isinstance(event, Record) and event.state == "running"):
+                if not _is_in_passing(event):
                     os.fsync(file.fileno())
         except OSError as error:
             raise OSError(

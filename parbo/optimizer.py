@@ -12,6 +12,7 @@ from parbo.api import OPTIONS, new_folder, optimize
 from parbo.samplers import Sampler
 from parbo.space import Params, Space, SpaceLike
 from parbo.study import Study
+from parbo.trial import FINISHED
 from parbo.worker.evaluation import Objective
 
 
@@ -61,10 +62,11 @@ class Optimizer:
         if self.study is not None:
             loss = self.study.history.loss
             for trial in sorted(self.study.trials, key=lambda trial: trial.ended or 0.0):
-                if trial.value is not None and (not scores or loss(trial.value) < loss(scores[-1])):
+                value = trial.value if self.study.history.may_lead(trial) else None
+                if value is not None and (not scores or loss(value) < loss(scores[-1])):
                     params.append(dict(trial.params))
-                    scores.append(trial.value)
-                elif scores and trial.state in ("done", "failed"):
+                    scores.append(value)
+                elif scores and trial.state in FINISHED:
                     params.append(params[-1])
                     scores.append(scores[-1])
         return params, scores

@@ -5,9 +5,10 @@ A discrete parameter cuts the interval into one cell per value, and a value sits
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence, Set
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -18,6 +19,7 @@ from parbo import checks
 from parbo.values import identity, restored, stored
 
 Array = NDArray[np.float64]
+When = Mapping[str, Any]  # for each parent, the values at which a parameter is active
 
 MOST_CHOICES = 10_000
 LARGEST_INT = 10**14  # beyond it, neighbouring integers share a float64 coordinate
@@ -32,6 +34,21 @@ def _check_range(low: float, high: float, log: bool) -> None:
         raise ValueError(f"the range from {low} to {high} overflows a float; narrow it")
 
 
+def _check_when(when: object) -> dict[str, list[Any]]:
+    if not isinstance(when, Mapping | None):
+        raise TypeError(
+            f"when must give values by parameter, got {checks.show(when)}; "
+            "write when={'optimizer': ['sgd']}"
+        )
+    checked = {}
+    for parent, values in (when or {}).items():
+        is_many = isinstance(values, list | tuple | Set | range)
+        checked[parent] = list(itertools.islice(values, MOST_CHOICES + 1)) if is_many else [values]
+        if not 0 < len(checked[parent]) <= MOST_CHOICES:
+            raise ValueError(f"when: list from 1 to {MOST_CHOICES:,} values of {parent!r}")
+    return checked
+
+
 @dataclass(frozen=True)
 class Float:
     """A real number from `low` to `high`, both included."""
@@ -40,8 +57,10 @@ class Float:
     high: float
     _: KW_ONLY
     log: bool = False
+    when: When = field(default_factory=dict, hash=False)
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "when", _check_when(self.when))
         for end in ("low", "high"):
             object.__setattr__(self, end, checks.number(end, getattr(self, end)))
         _check_range(self.low, self.high, self.log)
@@ -91,8 +110,10 @@ class Int:
     _: KW_ONLY
     log: bool = False
     step: int = 1
+    when: When = field(default_factory=dict, hash=False)
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "when", _check_when(self.when))
         for end in ("low", "high"):
             checked = checks.whole(end, getattr(self, end), -LARGEST_INT, LARGEST_INT)
             object.__setattr__(self, end, checked)
@@ -150,15 +171,14 @@ class Int:
 class _Listed:
     """A parameter whose values are listed. They may be any objects."""
 
-    def __init__(self, values: Iterable[Any]) -> None:
+    def __init__(self, values: Iterable[Any], *, when: When | None = None) -> None:
+        self.when = _check_when(when)
         if isinstance(values, Set):
             raise TypeError("a set has no fixed order, so runs would not repeat; give a list")
         if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
             raise TypeError(f"the values must be a list, got {checks.show(values)}; write [a, b]")
         listed = values.tolist() if isinstance(values, np.ndarray) else values
-        self.values = tuple(
-            value for _, value in zip(range(MOST_CHOICES + 1), listed, strict=False)
-        )
+        self.values = tuple(itertools.islice(listed, MOST_CHOICES + 1))
         self.size = len(self.values)
         if not self.values:
             raise ValueError("the list of values is empty; give at least one")
@@ -173,10 +193,11 @@ class _Listed:
                 raise ValueError(f"{checks.show(self.values[index])} is listed twice; remove one")
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({list(self.values)!r})"
+        when = f", when={self.when!r}" if self.when else ""
+        return f"{type(self).__name__}({list(self.values)!r}{when})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.values,)
+        return type(self), (self.values,), {"when": self.when}
 
     def key(self, value: object) -> int:
         index = self._by_address.get(id(value))

@@ -4,30 +4,52 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from parbo import checks
 
+Step = tuple[float, float]  # and the value there
+
 _LONGEST_ERROR = 20_000
 
 
-def read_metrics(result: object, goal: str) -> dict[str, Any]:
-    """The goal's value, which may be NaN, and whatever else came with it."""
+def read_metrics(result: object, required: Sequence[str]) -> dict[str, Any]:
+    """The goals and constrained metrics, which may be NaN, and whatever else came with them."""
     if not isinstance(result, Mapping):
-        result = {goal: result}
-    if goal not in result:
-        raise ValueError(
-            f"the result {checks.show(result)} has no {goal!r}; return a number, "
-            "or name the key in goals, as in goals={'loss': 'min'}"
-        )
+        if len(required) > 1:
+            raise TypeError(
+                f"the result is {checks.show(result)}; return a dict with the keys {list(required)}"
+            )
+        result = {required[0]: result}
+    for name in required:
+        if name not in result:
+            remedy = (
+                "return a number, or name the key in goals, as in goals={'loss': 'min'}"
+                if name == "value"
+                else "return every metric that goals and constraints name"
+            )
+            raise ValueError(f"the result {checks.show(result)} has no {name!r}; {remedy}")
     return {clean_text(str(name)): _plain(item) for name, item in result.items()} | {
-        goal: _number(result[goal])
+        name: _number(result[name]) for name in required
     }
 
 
-def not_finite(value: float) -> str:
-    return f"the result is {value}, not a finite number"
+def not_finite(metrics: Mapping[str, Any], required: Sequence[str]) -> str | None:
+    """The error of a result in which a required metric is NaN or infinite."""
+    for name in required:
+        if not math.isfinite(metrics[name]):
+            what = "the result" if len(required) == 1 else f"the result's {name!r}"
+            return f"{what} is {metrics[name]}, not a finite number"
+    return None
+
+
+def read_step(step: object, value: object, goal: str) -> Step:
+    """The arguments of `report`. A value that is not finite becomes NaN."""
+    with checks.at("report(step, value)"):
+        at = checks.number("step", step.item() if hasattr(step, "item") else step, 0)
+        number = _number(value.get(goal, value) if isinstance(value, Mapping) else value)
+    return at, number if math.isfinite(number) else math.nan
 
 
 def _number(value: Any) -> float:

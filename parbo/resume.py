@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from parbo import checks
 from parbo.history import History
+from parbo.space import Params, Space
 from parbo.trial import Definition, Drop, Event, Record
 
 
@@ -14,15 +15,15 @@ def reconcile(history: History, new: Definition, allow_changes: bool, now: float
         return []
     changes = _changes(old, new)
     if history.counts["done"]:
-        _refuse_conflicts(old, new)
-        if changes and not allow_changes:
+        _refuse_conflicts(history, new)
+        if changes and history.results and not allow_changes:
             raise ValueError(
-                f"{changes[0]} since its {history.counts['done']} results, and old and new results "
+                f"{changes[0]} since its {history.results} results, and old and new results "
                 "would mix; use another path, or set allow_changes to keep them"
             )
     events: list[Event] = []
     for trial in history.trials.values():
-        if trial.state == "done":
+        if trial.state in ("done", "pruned"):
             continue
         if not space.contains(trial.params):
             if trial.state != "failed" or changes or not history.counts["done"]:
@@ -54,13 +55,35 @@ def _changes(old: Definition, new: Definition) -> list[str]:
     return changes
 
 
-def _refuse_conflicts(old: Definition, new: Definition) -> None:
-    remedy = "restore it, or use another path"
+def _refuse_conflicts(history: History, new: Definition) -> None:
+    old, space, remedy = history.definition, history.space, "restore it, or use another path"
+    done = [trial for trial in history.trials.values() if trial.state == "done"]
     if old.goals != new.goals:
         raise ValueError(f"its goal was {old.goals} and is now {new.goals}; {remedy}")
     gone = [name for name in old.space if name not in new.space and name not in _fixed(old)]
     added = [name for name in new.space if name not in old.space and name not in _fixed(new)]
+    # A choice may come or go with parameters of its own, if no result that stays depends on them.
+    gone = [
+        name
+        for name in gone
+        if "when" not in old.space[name]
+        or any(name in trial.params and space.contains(trial.params) for trial in done)
+    ]
+    added = [name for name in added if any(_needs(space, name, trial.params) for trial in done)]
+    for name in new.constraints:
+        if not all(type(trial.metrics.get(name)) in (int, float) for trial in done):
+            raise ValueError(
+                f"its results lack the metric {name!r} of a new constraint; "
+                "remove the constraint, or use another path"
+            )
     differences = [f"parameter {checks.show(name)} is gone" for name in gone[:5]]
     differences += [f"parameter {checks.show(name)} is new" for name in added[:5]]
     if differences:
         raise ValueError(f"{' and '.join(differences)}, so its results no longer apply; {remedy}")
+
+
+def _needs(space: Space, name: str, params: Params) -> bool:
+    try:
+        return space.conditions.hold(name, params)
+    except ValueError:  # a parent's value has left the space
+        return False

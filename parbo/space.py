@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from parbo import checks
+from parbo.conditions import INACTIVE, Conditions
 from parbo.parameters import Array, Choice, Float, Int, Ordinal, Parameter
 from parbo.values import identity, restored, stored
 
@@ -49,9 +50,11 @@ class Space:
         }
         self.fixed = {name: v for name, v in self.entries.items() if name not in self.searched}
         self._check_fixed()
+        self.conditions = Conditions(self.searched, self.fixed)
         self._listed = {n: p for n, p in self.searched.items() if isinstance(p, Choice | Ordinal)}
         self.stored_fixed = {name: stored(value) for name, value in self.fixed.items()}
         sizes = [parameter.size for parameter in self.searched.values()]
+        # An upper bound, if there are conditions.
         self.size: float = math.inf if math.inf in sizes else math.prod(sizes)
 
     def _from_list(self, entries: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
@@ -85,18 +88,11 @@ class Space:
                 )
 
     def check(self, params: Mapping[str, Any]) -> Params:
-        """Complete params with the fixed values, and give each value its parameter's own type."""
+        """Add the fixed values, drop the inactive ones, and give each its parameter's type."""
         if not isinstance(params, Mapping):
             raise TypeError(f"params must be a dict of names to values, got {checks.show(params)}")
         checks.all_of("parameter", params, self.entries)
-        checked = dict(self.entries)
-        for name, parameter in self.searched.items():
-            if name not in params:
-                raise ValueError(f"parameter {name!r} is missing; give a value for it")
-            try:
-                checked[name] = parameter.check(params[name])
-            except (TypeError, ValueError) as error:
-                raise type(error)(f"parameter {name!r}: {error}") from None
+        checked = self._check_searched(params)
         for name, value in self.fixed.items():
             given = params.get(name, value)
             if given is not value and stored(given) != self.stored_fixed[name]:
@@ -106,18 +102,34 @@ class Space:
                 )
         return checked
 
-    def key(self, params: Mapping[str, Any]) -> Hashable:
+    def _check_searched(self, params: Mapping[str, Any]) -> Params:
+        checked = dict(self.entries)
+        for name in self.conditions.parents_first:
+            if not self.conditions.hold(name, checked):
+                del checked[name]
+            elif name not in params:
+                raise ValueError(f"parameter {name!r} is missing; give a value for it")
+            else:
+                try:
+                    checked[name] = self.searched[name].check(params[name])
+                except (TypeError, ValueError) as error:
+                    raise type(error)(f"parameter {name!r}: {error}") from None
+        return checked
+
+    def key(self, params: Mapping[str, Any]) -> tuple[Any, ...]:
         """Equal for two params exactly when they are the same point."""
-        return tuple([parameter.key(params[name]) for name, parameter in self.searched.items()])
+        on = self.conditions.active(params)
+        return tuple([kind.key(on[n]) if n in on else None for n, kind in self.searched.items()])
 
     def encode(self, params: Mapping[str, Any]) -> list[float]:
-        return [parameter.to_unit(params[name]) for name, parameter in self.searched.items()]
+        on = self.conditions.active(params)
+        return [kind.to_unit(on[n]) if n in on else INACTIVE for n, kind in self.searched.items()]
 
     def decode(self, point: Array) -> Params:
         params = dict(self.entries)
         for (name, parameter), unit in zip(self.searched.items(), point.tolist(), strict=True):
             params[name] = parameter.from_unit(unit)
-        return params
+        return self.conditions.active(params)
 
     def snap(self, points: Array) -> Array:
         """The nearest points that really are in the space."""
@@ -127,12 +139,14 @@ class Space:
                 points[:, column] = parameter.snap(points[:, column])
             elif parameter.size == 1:
                 points[:, column] = 0.0
+        if self.conditions:
+            self.conditions.blank_inactive(points)
         return points
 
     def store(self, params: Mapping[str, Any]) -> Params:
         """The searched values, as a journal holds them."""
-        forms = {name: params[name] for name in self.searched}
-        return forms | {name: kind.store(params[name]) for name, kind in self._listed.items()}
+        forms = {name: params[name] for name in self.searched if name in params}
+        return forms | {n: kind.store(forms[n]) for n, kind in self._listed.items() if n in forms}
 
     def restore(self, forms: Mapping[str, Any]) -> Params:
         """Undo `store`. Values that this space lacks come back as far as their text allows."""
@@ -149,24 +163,29 @@ class Space:
     def contains(self, params: Mapping[str, Any]) -> bool:
         """Whether the searched values of an earlier trial lie in this space."""
         try:
-            for name, parameter in self.searched.items():
-                parameter.check(params[name])
-        except (KeyError, TypeError, ValueError):
+            self._check_searched(params)
+        except (TypeError, ValueError):
             return False
         return True
 
     def describe(self) -> dict[str, dict[str, Any]]:
         """The space as tables, in the notation of a sweep file."""
-        return {
+        tables = {
             name: entry.describe() if name in self.searched else {"fixed": self.stored_fixed[name]}
             for name, entry in self.entries.items()
         }
+        for name, kind in self.searched.items():
+            if kind.when:
+                tables[name]["when"] = {p: list(map(stored, vs)) for p, vs in kind.when.items()}
+        return tables
 
     @classmethod
     def from_description(cls, tables: Mapping[str, Mapping[str, Any]]) -> Space:
         def revived(key: str, value: Any) -> Any:
             if key in ("choice", "ordinal"):
                 return list(map(restored, value))
+            if key == "when":
+                return {parent: list(map(restored, forms)) for parent, forms in value.items()}
             return restored(value) if key == "fixed" else value
 
         return cls(
@@ -187,12 +206,18 @@ def _bounds(value: Any) -> tuple[Any, Any]:
     return value[0], value[1]
 
 
-_TABLE_KEYS = {"float": ["log"], "int": ["log", "step"], "ordinal": [], "choice": [], "fixed": []}
+_TABLE_KEYS = {
+    "float": ["log", "when"],
+    "int": ["log", "step", "when"],
+    "ordinal": ["when"],
+    "choice": ["when"],
+    "fixed": [],
+}
 
 
 def from_table(table: Mapping[str, Any]) -> Any:
     """A parameter written as in a sweep file: `{"float": [1e-5, 1], "log": True}`."""
-    checks.all_of("key", table, [*_TABLE_KEYS, "log", "step"])
+    checks.all_of("key", table, [*_TABLE_KEYS, "log", "step", "when"])
     kinds = [kind for kind in _TABLE_KEYS if kind in table]
     if len(kinds) != 1:
         raise ValueError(f"give exactly one of {', '.join(_TABLE_KEYS)}, as in {{float = [0, 1]}}")
@@ -203,7 +228,9 @@ def from_table(table: Mapping[str, Any]) -> Any:
             raise ValueError(f"{key!r} does not apply to {kind!r}; remove it")
     if kind in ("float", "int"):
         return (Float if kind == "float" else Int)(*_bounds(values), **settings)
-    return values if kind == "fixed" else (Choice if kind == "choice" else Ordinal)(values)
+    if kind == "fixed":
+        return values
+    return (Choice if kind == "choice" else Ordinal)(values, **settings)
 
 
 _ENTRY_TYPES = {
@@ -217,8 +244,8 @@ _ENTRY_TYPES = {
 
 def _from_entry(entry: Mapping[str, Any]) -> Any:
     """A parameter written as an entry of a list: `{"name": ..., "type": ..., "domain": ...}`."""
-    checks.all_of("key", entry, ["name", "type", "domain", "scale", "num_grid"])
+    checks.all_of("key", entry, ["name", "type", "domain", "scale", "num_grid", "when"])
     kind = _ENTRY_TYPES[checks.one_of("type", entry["type"], _ENTRY_TYPES)]
     log = checks.one_of("scale", entry.get("scale") or "linear", ["linear", "log"]) == "log"
-    ranged = kind in ("float", "int")
-    return from_table({kind: entry["domain"], **({"log": log} if ranged else {})})
+    table = {kind: entry["domain"]} | ({"log": log} if kind in ("float", "int") else {})
+    return from_table(table | ({"when": entry["when"]} if "when" in entry else {}))

@@ -7,18 +7,24 @@ import os
 import secrets
 import time
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import numpy as np
+from msgspec.structs import replace
 
 from parbo import checks, journal
 from parbo.errors import SpaceExhausted
+from parbo.goals import check_constraints, check_goals
 from parbo.history import History
-from parbo.results import error_text, not_finite, read_metrics
+from parbo.parameters import Array
+from parbo.results import Step, error_text, not_finite, read_metrics, read_step
 from parbo.resume import reconcile
-from parbo.samplers import Sampler, SearchState, make_sampler
+from parbo.samplers import Sampler, SearchState, check_combination, make_sampler
 from parbo.samplers.bayes import BayesSampler
 from parbo.space import Params, Space, SpaceLike
-from parbo.trial import FINISHED, FORMAT, Definition, Direction, Event, Record, State, Trial
+from parbo.trial import FINISHED, FORMAT, Definition, Drop, Event, Record, Report, State, Trial
 
 if TYPE_CHECKING:
     from parbo.bayes.settings import AcquisitionLike, BatchMethodLike, KernelLike
@@ -31,6 +37,15 @@ MOST_TRIALS = 1_000_000
 class Prediction(NamedTuple):
     """The model's estimate of the objective, and the interval that holds it with 95% chance."""
 
+    mean: float
+    low: float
+    high: float
+
+
+class Recommendation(NamedTuple):
+    """The tried params that the model takes for the best, and its `Prediction` there."""
+
+    params: Params
     mean: float
     low: float
     high: float
@@ -52,6 +67,10 @@ class Study:
         acquisition: AcquisitionLike | None = None,
         batch_method: BatchMethodLike | None = None,
         kernel: KernelLike | None = None,
+        valid: Callable[[Params], object] | None = None,
+        constraints: Mapping[str, Any] | None = None,
+        max_step: float | None = None,
+        allow_repeats: bool = False,
         allow_changes: bool = False,
         objective_version: str | None = None,
     ) -> None:
@@ -71,27 +90,34 @@ class Study:
         self._predictor = BayesSampler(self.space, kernel=kernel)  # so predicting alters no search
         self._search: SearchState | None = None
         self._read_only = False
+        if valid is not None and not callable(valid):
+            raise TypeError(f"valid must be a function of the params, got {checks.show(valid)}")
+        self._valid = valid
+        self._allow_repeats = checks.flag("allow_repeats", allow_repeats)
         checks.flag("allow_changes", allow_changes)
         seed = None if seed is None else checks.whole("seed", seed, 0)
-        checked_goals = _check_goals(goals)
-
-        def define(old: Definition | None) -> Definition:
-            return Definition(
-                FORMAT,
-                self.space.describe(),
-                checked_goals,
-                seed if seed is not None else old.seed if old else secrets.randbits(32),
-                objective_version or (old.objective if old else None),
-            )
-
+        new = Definition(
+            FORMAT,
+            self.space.describe(),
+            check_goals(goals),
+            secrets.randbits(32) if seed is None else seed,
+            objective_version,
+            check_constraints(constraints),
+            None if max_step is None else checks.positive("max_step", max_step),
+        )
+        check_combination(self.sampler, new)
         if self.path is None:
-            self.history = History(define(None), space=self.space)
-            return
-        self.journal = journal.Journal(self.path)
+            self.history = History(new, space=self.space)
+        else:
+            self._open(self.path, new, allow_changes, keep_seed=seed is None)
+
+    def _open(self, path: Path, new: Definition, allow_changes: bool, keep_seed: bool) -> None:
+        self.journal = journal.Journal(path)
         try:
             contents = self.journal.open()
-            old = contents.definition
-            new = define(old)
+            if (old := contents.definition) is not None:
+                seed = old.seed if keep_seed else new.seed
+                new = replace(new, seed=seed, objective=new.objective or old.objective)
             self.history = History(old or new, contents.events, self.space)
             with checks.at(f"cannot resume the study in {self.path}"):
                 events = reconcile(self.history, new, allow_changes, self.clock()) if old else [new]
@@ -108,9 +134,22 @@ class Study:
 
     @property
     def best(self) -> Trial:
-        if self.history.best is None:
-            raise ValueError("no trial has a result yet; see study.trials for their states")
-        return self.history.best
+        """The best observed trial that meets the constraints."""
+        if len(self.history.goals) > 1:
+            raise ValueError("with several goals no one trial is the best; use study.front")
+        if self.history.best is not None:
+            return self.history.best
+        if done := self.history.counts["done"]:
+            raise ValueError(
+                f"no trial is feasible yet: none of {done} results meets the constraints "
+                f"{self.history.definition.constraints}; run more trials, or loosen them"
+            )
+        raise ValueError("no trial has a result yet; see study.trials for their states")
+
+    @property
+    def front(self) -> list[Trial]:
+        """The feasible trials that no other beats on every goal, best first on the first goal."""
+        return self.history.front
 
     @property
     def stop_reason(self) -> str | None:
@@ -120,9 +159,11 @@ class Study:
     def ask(self) -> Trial:
         """The next trial to run: a waiting one, or else a new proposal."""
         self._check_writable()
-        if self.history.waiting:
+        while self.history.waiting:
             trial = next(iter(self.history.waiting.values()))
-            return self._set(trial.id, trial.params, "running", started=self.clock())
+            if self.search.is_valid(trial.params):
+                return self._set(trial.id, trial.params, "running", started=self.clock())
+            self.record(Drop(trial.id))  # left by a run with another rule
         trial_id = self._new_id()
         params = self.search.propose_with(self.sampler, trial_id)
         return self._set(trial_id, params, "running", started=self.clock())
@@ -153,19 +194,54 @@ class Study:
         timing = self._timing(trial, ended)
         return self._set(trial.id, trial.params, "failed", error=error_text(str(error)), **timing)
 
-    def add(self, params: Mapping[str, Any], value: object) -> Trial:
-        """Record a result that was obtained elsewhere."""
-        return self._result(self._new_id(), self.space.check(params), value)
+    def report(self, trial: Trial | int, step: float, value: object) -> Trial:
+        """Record the goal's value so far. If the trial comes back not running, end it."""
+        trial = self._find(trial)
+        self.record_steps(trial.id, [read_step(step, value, self.history.goal)])
+        return self.prune(trial) if self.is_hopeless(trial.id) else trial
+
+    def record_steps(self, trial_id: int, steps: Sequence[Step]) -> None:
+        finite = [(step, None if math.isnan(value) else value) for step, value in steps]
+        self.record(Report(trial_id, finite, self.clock()))
+
+    def is_hopeless(self, trial_id: int) -> bool:
+        """Whether the steps so far say that a running trial should end."""
+        step, value = self.history.curves[trial_id][-1]
+        if step >= (self.history.definition.max_step or 0):
+            return False
+        model = self.sampler if isinstance(self.sampler, BayesSampler) else self._predictor
+        return value is None or model.is_hopeless(self.search, trial_id)
+
+    def prune(self, trial: Trial | int, *, ended: float | None = None) -> Trial:
+        """End a trial early. If its last reported value was not finite, it has failed."""
+        trial = self._find(trial)
+        metrics = {}
+        for step, value in self.history.curves.get(trial.id, [])[-1:]:
+            if value is None:
+                return self.fail(trial, f"the value at step {step:g} is not finite", ended=ended)
+            metrics[self.history.goal] = value
+        timing = self._timing(trial, ended)
+        return self._set(trial.id, trial.params, "pruned", metrics=metrics, **timing)
+
+    def curve(self, trial: Trial | int) -> list[tuple[float, float | None]]:
+        """The steps that a trial reported, each with its value; None if that was not finite."""
+        return list(self.history.curves.get(self._find(trial, unless=()).id, []))
+
+    def add(self, params: Mapping[str, Any], value: object, *, imported: bool = False) -> Trial:
+        """Record a result that was obtained elsewhere. An imported one is outside the budget."""
+        return self._result(self._new_id(), self.space.check(params), value, imported=imported)
 
     def enqueue(self, params: Mapping[str, Any]) -> Trial:
         """Have `ask` return these params next. If the study has them already, return that trial."""
         checked = self.space.check(params)
+        if not self.search.is_valid(checked):
+            raise ValueError(f"{checks.show(dict(params))} breaks the rule valid; change either")
         known = self.search.trial_at(checked)
         return self._set(self._new_id(), checked, "waiting") if known is None else known
 
     def requeue(self, trial: Trial | int) -> Trial:
         """Have `ask` return an interrupted or failed trial again."""
-        trial = self._find(trial, unless=("done",))
+        trial = self._find(trial, unless=("done", "pruned"))
         if trial.state == "failed":
             self._search = None  # it only ever gains failures
         return self._set(trial.id, trial.params, "waiting")
@@ -175,13 +251,25 @@ class Study:
         trial = self._find(trial)
         return self._set(trial.id, trial.params, "running", started=at, node=node)
 
-    def predict(self, params: Mapping[str, Any]) -> Prediction:
-        """What the model expects at `params`, in the objective's units."""
-        checked = self.space.check(params)
+    def predict(self, params: Mapping[str, Any], goal: str | None = None) -> Prediction:
+        """What the model expects of a goal (the first) at `params`, in the objective's units."""
+        point = np.array([self.space.encode(self.space.check(params))])
+        return Prediction(*self.predict_points(point, goal)[:, 0].tolist())
+
+    def predict_points(self, points: Array, goal: str | None = None) -> Array:
+        """The same for rows of the unit cube: a row of means, one of lows and one of highs."""
+        signs = self.history.goals.signs
+        goal = self.history.goal if goal is None else checks.one_of("goal", goal, signs)
         if not len(self.search.losses):
             raise ValueError("no trial in this space has a result yet; tell one before predicting")
-        mean, *ends = map(self.history.loss, self._predictor.predict(self.search, checked))
-        return Prediction(mean, min(ends), max(ends))
+        losses = self._predictor.predict(self.search, points, list(signs).index(goal))
+        return losses if signs[goal] > 0 else -losses[[0, 2, 1]]
+
+    def recommend(self) -> Recommendation:
+        """For a noisy objective, whose best observed trial was partly lucky."""
+        best = self.best
+        params = (self._predictor.recommend(self.search) or best).params
+        return Recommendation(dict(params), *self.predict(params))
 
     def to_dataframe(self) -> Any:
         """A pandas frame with a row per trial, and `params.NAME` and `metrics.NAME` columns."""
@@ -206,7 +294,9 @@ class Study:
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy can be read, but only the original writes to the folder."""
-        return vars(self) | {"journal": None, "_read_only": self.path is not None}
+        if self.path is None:
+            return vars(self)
+        return vars(self) | {"journal": None, "_read_only": True, "_valid": None, "_search": None}
 
     def __repr__(self) -> str:
         best = self.history.best
@@ -217,7 +307,7 @@ class Study:
     def search(self) -> SearchState:
         """What a sampler sees. Built on first use, since reading a study does not need it."""
         if self._search is None:
-            self._search = SearchState(self.history)
+            self._search = SearchState(self.history, self._valid, self._allow_repeats)
         return self._search
 
     def record(self, event: Event) -> None:
@@ -225,7 +315,9 @@ class Study:
         if self.journal is not None:
             self.journal.append(event)
         self.history.apply(event)
-        if self._search is not None and isinstance(event, Record):
+        if isinstance(event, Drop):
+            self._search = None
+        elif self._search is not None and isinstance(event, Record | Report):
             self._search.observe(self.history.trials[event.id])
 
     def _check_writable(self) -> None:
@@ -244,12 +336,15 @@ class Study:
         self.record(Record(trial_id, state, self.space.store(params), self.clock(), **fields))
         return self.history.trials[trial_id]
 
-    def _result(self, trial_id: int, params: Params, value: object, **timing: Any) -> Trial:
-        metrics = read_metrics(value, self.history.goal)
-        if math.isfinite(metrics[self.history.goal]):
-            return self._set(trial_id, params, "done", metrics=metrics, **timing)
-        error = not_finite(metrics.pop(self.history.goal))
-        return self._set(trial_id, params, "failed", metrics=metrics, error=error, **timing)
+    def _result(self, trial_id: int, params: Params, value: object, **fields: Any) -> Trial:
+        required = self.history.goals.required
+        metrics = read_metrics(value, required)
+        if (error := not_finite(metrics, required)) is None:
+            return self._set(trial_id, params, "done", metrics=metrics, **fields)
+        if fields.get("imported"):
+            raise ValueError(error)
+        others = {name: item for name, item in metrics.items() if name not in required}
+        return self._set(trial_id, params, "failed", metrics=others, error=error, **fields)
 
     def _timing(self, trial: Trial, ended: float | None) -> dict[str, Any]:
         ended = self.clock() if ended is None else checks.number("ended", ended)
@@ -285,14 +380,3 @@ def load(path: PathLike) -> Study:
     study = Study(history.space)
     study.path, study.history, study._read_only = folder, history, True
     return study
-
-
-def _check_goals(goals: object) -> dict[str, Direction]:
-    named: dict[str, Any] = dict(goals) if isinstance(goals, Mapping) else {"value": goals}
-    if len(named) != 1 or not isinstance(next(iter(named)), str):
-        raise ValueError(
-            f"goals must name one metric, got {checks.show(goals)}; write {{'loss': 'min'}}"
-        )
-    with checks.at("goals"):
-        checks.all_of("direction", named.values(), ["min", "max"])
-    return named

@@ -9,9 +9,10 @@ from msgspec import Struct
 
 FORMAT = 1
 
-State = Literal["waiting", "running", "done", "failed"]
+State = Literal["waiting", "running", "done", "pruned", "failed"]
 Direction = Literal["min", "max"]
-FINISHED = ("done", "failed")
+Bounds = tuple[float | None, float | None]
+FINISHED = ("done", "pruned", "failed")
 
 
 class FrozenDict(dict[str, Any]):
@@ -30,7 +31,10 @@ class FrozenDict(dict[str, Any]):
 
 
 class Trial(Struct, frozen=True):
-    """One evaluation of the objective. Times are Unix seconds."""
+    """One evaluation of the objective. Times are Unix seconds.
+
+    `value` is that of the first goal; for a pruned trial, the last that it reported.
+    """
 
     id: int
     params: dict[str, Any]
@@ -41,6 +45,7 @@ class Trial(Struct, frozen=True):
     started: float | None
     ended: float | None
     node: str | None
+    imported: bool = False  # by a warm start, and so outside the budget
 
     def __hash__(self) -> int:
         return hash((self.id, self.state))
@@ -64,6 +69,8 @@ class Definition(_Event, frozen=True, tag="study"):
     goals: dict[str, Direction]
     seed: int
     objective: str | None = None  # a fingerprint of its code
+    constraints: dict[str, Bounds] = {}
+    max_step: float | None = None
 
 
 class Record(_Event, frozen=True, tag="trial"):
@@ -78,6 +85,15 @@ class Record(_Event, frozen=True, tag="trial"):
     started: float | None = None
     ended: float | None = None
     node: str | None = None
+    imported: bool = False
+
+
+class Report(_Event, frozen=True, tag="report"):
+    """Steps of a running trial with their values. None stands for one that is not finite."""
+
+    id: int
+    steps: list[tuple[float, float | None]]
+    at: float
 
 
 class Drop(_Event, frozen=True, tag="drop"):
@@ -97,4 +113,4 @@ class RunStop(_Event, frozen=True, tag="stop"):
     reason: str
 
 
-Event = Definition | Record | Drop | RunStart | RunStop
+Event = Definition | Record | Report | Drop | RunStart | RunStop

@@ -18,6 +18,7 @@ class Layout:
     ) -> None:
         """`sizes` counts each column's values, and is infinite for a continuous one."""
         self.snap = snap
+        self._sizes = sizes
         self.columns = len(sizes)
         self.is_choice = np.array(is_choice, dtype=bool)
         self.cell = 1 / np.array(sizes, dtype=float)
@@ -26,6 +27,10 @@ class Layout:
         slots = np.minimum(np.array(sizes)[self._choices], _MOST_SLOTS).astype(np.intp)
         self._first_slot = np.cumsum(slots) - slots
         self.slot_columns = np.repeat(self._choices, slots)
+
+    def with_steps(self) -> Layout:
+        """With a last column for how far a trial has come."""
+        return Layout([*self._sizes, np.inf], [*self.is_choice, False], self.snap)
 
     def one_hot(self, points: Array) -> Array:
         """A slot per value of each choice, scaled so that two values are at distance 1."""

@@ -5,6 +5,7 @@ Every candidate is a real point of the space, so integers and choices are never 
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 
 import numpy as np
@@ -13,7 +14,6 @@ from parbo.bayes.layout import Array, Layout
 
 _UNIFORM = 96
 _NEAR_LEADERS = 192
-_LEADERS = 5
 _ROUNDS = 3
 _PER_ROUND = 96
 _SHARE_OF_JUMPS = 0.15
@@ -25,8 +25,9 @@ def ranked_candidates(
     length_scales: Array,
     layout: Layout,
     rng: np.random.Generator,
+    is_valid: Callable[[Array], bool],
 ) -> Array:
-    """Distinct candidates, best first."""
+    """Distinct candidates, best first. Only valid ones are refined."""
     scales = np.minimum(length_scales, 1.5)
 
     def near(centres: Array, count: int, shortest: float, longest: float) -> Array:
@@ -43,11 +44,13 @@ def ranked_candidates(
         return np.where(moves, np.where(jumps, anywhere, stepped), centres)
 
     uniform = rng.random((_UNIFORM, layout.columns))
-    local = near(leaders[:_LEADERS], _NEAR_LEADERS, 0.005, 0.5)
+    local = near(leaders, _NEAR_LEADERS, 0.005, 0.5)
     points = layout.snap(np.vstack([uniform, local]))
     scores = score(points)
     for finished in range(_ROUNDS):
-        best = points[np.argsort(-scores)[: _ROUNDS + 1 - finished]]
+        valid = (row for row in np.argsort(-scores) if is_valid(points[row]))
+        best = points[list(itertools.islice(valid, _ROUNDS + 1 - finished))]
+        best = best if len(best) else leaders
         more = layout.snap(near(best, _PER_ROUND, 0.003, 0.4 * 0.6**finished))
         points, scores = np.vstack([points, more]), np.concatenate([scores, score(more)])
     ranked: Array = points[np.unique(-scores, return_index=True)[1]]

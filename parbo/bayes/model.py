@@ -17,13 +17,12 @@ from parbo.bayes.warp import Warp, best_offset
 logger = logging.getLogger("parbo")
 
 Rows = NDArray[np.intp]
+Mask = NDArray[np.bool_]
 
 _REFIT_GROWTH = 0.1
 _MOST_BETWEEN_REFITS = 100
 _FIT_POINTS = 160
 _MODEL_POINTS = 256
-_FAILED_POINTS = 96
-_FAILURE_NOISE = 0.05  # so that one failure by chance does not wall off its neighbourhood
 
 
 @dataclass(frozen=True)
@@ -33,16 +32,17 @@ class Belief:
     posterior: Posterior
     warp: Warp
     noise: float
-    leaders: Array  # the observed points, best first by the model's estimate
+    length_scales: Array  # per parameter
+    leaders: Array  # the eligible points, best first by the model's estimate
     best: float  # its estimate at the first
 
 
-def representatives(losses: Array, most: int) -> Rows:
+def representatives(losses: Array, eligible: Mask, most: int) -> Rows:
     """The best half, the latest quarter, and a spread of the others: where to go, and where not."""
     if len(losses) <= most:
         return np.arange(len(losses))
     chosen = np.zeros(len(losses), dtype=bool)
-    chosen[np.argpartition(losses, most // 2)[: most // 2]] = True
+    chosen[np.lexsort((losses, ~eligible))[: most // 2]] = True
     chosen[np.flatnonzero(~chosen)[-(most // 4) :]] = True
     others = np.flatnonzero(~chosen)
     # Denser among the early trials, which cover the space; later ones crowd around the best.
@@ -53,8 +53,9 @@ def representatives(losses: Array, most: int) -> Rows:
 
 
 class Model:
-    def __init__(self, layout: Layout, kernel: KernelLike) -> None:
-        self.hyperparameters = Hyperparameters(layout, kernel)
+    def __init__(self, layout: Layout, kernel: KernelLike, has_steps: bool = False) -> None:
+        self.hyperparameters = Hyperparameters(layout.with_steps() if has_steps else layout, kernel)
+        self._columns = layout.columns
         self.failed_fits = 0
         self._offset: float | None = None
         self._fitted = 0  # results at the last fit
@@ -62,13 +63,16 @@ class Model:
         self._rows: Rows
         self._factor: Factor
 
-    def update(self, points: Array, losses: Array, failed: Array) -> Belief:
-        """`points` and `losses` are those of the last call, with any new rows at the end."""
+    def update(self, points: Array, losses: Array, eligible: Mask) -> Belief:
+        """`points` and `losses` are those of the last call, with any new rows at the end.
+
+        Only the `eligible` rows can lead, and they are the last to be left out.
+        """
         noise, count = self.hyperparameters.noise, len(losses)
         if count - self._fitted >= min(_REFIT_GROWTH * self._fitted, _MOST_BETWEEN_REFITS):
-            self._refit(points, losses)
+            self._refit(points, losses, eligible)
             noise = self.hyperparameters.noise
-            self._rows = representatives(losses, _MODEL_POINTS)
+            self._rows = representatives(losses, eligible, _MODEL_POINTS)
             self._factor = Factor.of(self.hyperparameters.covariance(), points[self._rows], noise)
         else:
             self._rows = np.concatenate([self._rows, np.arange(self._seen, count)])
@@ -79,14 +83,14 @@ class Model:
         posterior = Posterior(self._factor, warp.values, self._factor.constant(warp.values))
         estimates = warp.values - noise * posterior.weights
         order = np.argsort(estimates)
-        if len(failed):  # told only now, so that they bend neither the warp nor the fit
-            failed = _thinned(failed)
-            lies = np.full(len(failed), max(warp.values.max(), 1.0))
-            posterior = posterior.given(failed, lies, noise + _FAILURE_NOISE)
-        return Belief(posterior, warp, noise, points[self._rows[order]], estimates[order[0]])
+        order = order[eligible[self._rows[order]]]
+        leaders = points[self._rows[order], : self._columns]
+        scales = self._factor.covariance.length_scales[: self._columns]
+        best = estimates[order[0]] if len(order) else estimates.max()
+        return Belief(posterior, warp, noise, scales, leaders, best)
 
-    def _refit(self, points: Array, losses: Array) -> None:
-        rows, current = representatives(losses, _FIT_POINTS), self.hyperparameters
+    def _refit(self, points: Array, losses: Array, eligible: Mask) -> None:
+        rows, current = representatives(losses, eligible, _FIT_POINTS), self.hyperparameters
         is_warm = len(losses) < 2 * self._fitted or len(losses) < 10
         self._fitted = len(losses)
         try:
@@ -101,7 +105,3 @@ class Model:
                 self.failed_fits,
                 error,
             )
-
-
-def _thinned(points: Array) -> Array:
-    return points[representatives(-np.arange(len(points), dtype=float), _FAILED_POINTS)]

@@ -35,12 +35,24 @@ class Factor:
     covariance: Covariance
     features: Array
     inverse: Array
+    columns: int
 
     @classmethod
     def of(cls, covariance: Covariance, points: Array, noise: float) -> Factor:
         features = covariance.embed(points)
         matrix = covariance.between(features, features)
-        return cls(covariance, features, _inverse_cholesky(matrix, noise, matrix.diagonal().max()))
+        return cls(
+            covariance,
+            features,
+            _inverse_cholesky(matrix, noise, matrix.diagonal().max()),
+            points.shape[1],
+        )
+
+    def embed(self, points: Array) -> Array:
+        """Where the model has a column for steps, points without it stand at the last step."""
+        if points.shape[1] < self.columns:
+            points = np.column_stack([points, np.ones(len(points))])
+        return self.covariance.embed(points)
 
     def project(self, features: Array) -> Array:
         cross = self.covariance.between(features, self.features).T
@@ -51,13 +63,13 @@ class Factor:
         """With more points, at the cost of their own rows alone."""
         if not len(points):
             return self
-        features, old = self.covariance.embed(points), len(self.features)
+        features, old = self.embed(points), len(self.features)
         projected, own = self.project(features), self.covariance.between(features, features)
         corner = _inverse_cholesky(own - projected.T @ projected, noise, own.diagonal().max())
         inverse = np.zeros((old + len(points),) * 2, order="F")
         inverse[:old, :old], inverse[old:, old:] = self.inverse, corner
         inverse[old:, :old] = -corner @ (projected.T @ self.inverse)
-        return Factor(self.covariance, np.vstack([self.features, features]), inverse)
+        return Factor(self.covariance, np.vstack([self.features, features]), inverse, self.columns)
 
     def constant(self, values: Array) -> float:
         ones = self.inverse.sum(axis=1)
@@ -80,13 +92,12 @@ class Posterior:
         return self._whitened @ self.factor.inverse
 
     def mean(self, points: Array) -> Array:
-        covariance = self.factor.covariance
-        cross = covariance.between(covariance.embed(points), self.factor.features)
+        cross = self.factor.covariance.between(self.factor.embed(points), self.factor.features)
         return self.constant + cross @ self.weights
 
     def predict(self, points: Array) -> tuple[Array, Array]:
         """Mean and standard deviation of the objective without its noise."""
-        features = self.factor.covariance.embed(points)
+        features = self.factor.embed(points)
         projected = self.factor.project(features)
         variance = self.factor.covariance.diagonal(features)
         variance -= np.einsum("ij,ij->j", projected, projected)

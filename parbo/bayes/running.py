@@ -1,4 +1,4 @@
-"""The score of candidates while other trials run: by constant liar or by local penalization."""
+"""Two ways to keep a proposal away from running trials: constant liar and local penalization."""
 
 from __future__ import annotations
 
@@ -6,57 +6,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from parbo.bayes.acquisitions import log_score
 from parbo.bayes.layout import Array, Layout, squared_distances
 from parbo.bayes.model import Belief
-from parbo.bayes.settings import Acquisition, BatchMethod
 
-Score = Callable[[Array], Array]
-
-_MOST_RUNNING = 256  # the latest; older ones are about to report
-_SHARE_OF_BEST = 0.4  # of the proposals under the "mixed" lie
 _PROBES = 4
 _LEAST_SLOPE = 1.0
 
 
-def scorer(
-    belief: Belief,
-    running: Array,
-    acquisition: Acquisition,
-    method: BatchMethod,
-    layout: Layout,
-    rng: np.random.Generator,
-) -> Score:
-    margin = (acquisition.margin or 0.0) * belief.warp.slope_at_best()
-    running = running[-_MOST_RUNNING:]
-
-    def bare(points: Array) -> Array:
-        return log_score(acquisition, *belief.posterior.predict(points), belief.best - margin)
-
-    if not len(running):
-        return bare
-    if method.name == "local_penalization":
-        penalty = _penalty(belief, running, layout, rng)
-        return lambda points: bare(points) + penalty(points)
-
-    lies = _lies(belief, running, method.lie or "mixed", rng)
-    best = min(belief.best, lies.min()) - margin  # or a good lie would itself look improvable
-    ignores_deviation = acquisition.name in ("pi", "mean")
-    told = belief.posterior.given(running, lies, 0.0 if ignores_deviation else belief.noise)
-
-    def lied_to(points: Array) -> Array:
-        mean, deviation = told.predict(points)
-        score = log_score(acquisition, mean, deviation, best)
-        if ignores_deviation:  # a lie alone would not move these off a running point
-            score += np.log(deviation / belief.posterior.predict(points)[1])
-        return score
-
-    return lied_to
-
-
-def _lies(belief: Belief, running: Array, lie: str, rng: np.random.Generator) -> Array:
-    if lie == "mixed":
-        lie = "best" if rng.random() < _SHARE_OF_BEST else "belief"
+def lies(belief: Belief, running: Array, lie: str) -> Array:
     if lie == "belief":
         return belief.posterior.mean(running)
     values = belief.warp.values
@@ -64,20 +21,22 @@ def _lies(belief: Belief, running: Array, lie: str, rng: np.random.Generator) ->
     return np.full(len(running), constant)
 
 
-def _penalty(belief: Belief, running: Array, layout: Layout, rng: np.random.Generator) -> Score:
+def penalizer(
+    belief: Belief, running: Array, best: float | None, layout: Layout, rng: np.random.Generator
+) -> Callable[[Array], Array]:
     """The hard local penalizer of Alvi et al. 2019, with distances in length scales.
 
     If the slope near running point j is at most L, nothing within (|μ − b| + σ)/L of it beats b.
+    Without one best value b, the radius is σ/L.
     """
-    posterior = belief.posterior
-    scales = posterior.factor.covariance.length_scales
+    posterior, scales = belief.posterior, belief.length_scales
     input_scales = scales[layout.input_columns]
     mean, deviation = posterior.predict(running)
     steps = rng.standard_normal((_PROBES, *running.shape)) * ~layout.is_choice * 0.05
     probes = np.clip(running + steps * scales, 0, 1).reshape(-1, layout.columns)
     rises = posterior.mean(probes).reshape(_PROBES, -1) - mean
     slope = np.maximum(np.sqrt(np.mean(rises**2, axis=0)) / 0.05, _LEAST_SLOPE)
-    radius = (np.abs(mean - belief.best) + deviation) / slope
+    radius = (deviation + (0.0 if best is None else np.abs(mean - best))) / slope
     centres = layout.inputs(running) / input_scales
 
     def penalty(points: Array) -> Array:

@@ -18,34 +18,49 @@ _OUTLIER = 100.0
 
 
 class Warp:
+    """Below the best it goes on straight, so that any loss has a value."""
+
     def __init__(self, losses: Array, offset: float | None) -> None:
-        self._offset = offset
         halves = np.sort(losses / 2)  # whose differences cannot overflow
         self._best = halves[0]
-        middle = halves[(len(halves) - 1) // 2 :]
-        self._spread = next((gap for gap in middle - self._best if gap > 0), 1.0)
-        with np.errstate(over="ignore"):
-            t = np.minimum((losses / 2 - self._best) / self._spread, 1e300)
-        excess = np.log1p(np.maximum(t - _OUTLIER, 0) / _OUTLIER) if offset is None else 0 * t
-        bent = np.minimum(t, _OUTLIER) + _OUTLIER * excess if offset is None else np.log(t + offset)
+        gaps = halves[(len(halves) - 1) // 2 :] - self._best
+        self._spread = gaps[np.argmax(gaps > 0)] or 1.0
+        # Straight up to the knee, and from there a logarithm on this scale.
+        self._knee, self._scale = (_OUTLIER, _OUTLIER) if offset is None else (0.0, offset)
+        bent = self._bend(losses)
         self._mean, self._deviation = bent.mean(), bent.std() or 1.0
         self.values: Array = (bent - self._mean) / self._deviation
-        slopes = excess if offset is None else bent
-        self.log_jacobian = float(-slopes.sum() - len(t) * np.log(self._deviation))
+
+    def _bend(self, losses: Array) -> Array:
+        with np.errstate(over="ignore"):
+            t = np.clip((losses / 2 - self._best) / self._spread, -1e100, 1e300)
+        excess = np.log1p(np.maximum(t - self._knee, 0) / self._scale)
+        bent: Array = np.minimum(t, self._knee) + self._scale * excess
+        return bent
+
+    def _excess(self, values: Array) -> Array:
+        bent: Array = values * self._deviation + self._mean
+        return np.maximum(bent - self._knee, 0) / self._scale
+
+    def apply(self, losses: Array) -> Array:
+        values = (self._bend(losses) - self._mean) / self._deviation
+        return np.where(np.isinf(losses), losses, values)
 
     def undo(self, values: Array) -> Array:
-        t = values * self._deviation + self._mean
+        straight = np.minimum(values * self._deviation + self._mean, self._knee)
         with np.errstate(over="ignore"):
-            if self._offset is None:
-                t = np.minimum(t, _OUTLIER) + _OUTLIER * np.expm1(np.maximum(t / _OUTLIER - 1, 0))
-            else:
-                t = np.exp(t) - self._offset
+            t = straight + self._scale * np.expm1(self._excess(values))
             losses: Array = 2 * (t * self._spread + self._best)
         return losses
 
+    def log_stretch(self, values: Array) -> Array:
+        """The log of the units of t in one unit of value."""
+        stretch: Array = self._excess(values) + np.log(self._deviation)
+        return stretch
+
     def slope_at_best(self) -> float:
         """Units of value for one unit of loss."""
-        return float(1 / (2 * self._spread * self._deviation * (self._offset or 1.0)))
+        return float(1 / (2 * self._spread * self._deviation))
 
 
 def best_offset(losses: Array, factor: Factor) -> float | None:
@@ -54,6 +69,7 @@ def best_offset(losses: Array, factor: Factor) -> float | None:
     def evidence(offset: float | None) -> float:
         warp = Warp(losses, offset)
         whitened = factor.inverse @ (warp.values - factor.constant(warp.values))
-        return float(warp.log_jacobian - len(losses) / 2 * np.log(whitened @ whitened + 1e-12))
+        stretch = warp.log_stretch(warp.values).sum()
+        return float(-stretch - len(losses) / 2 * np.log(whitened @ whitened + 1e-12))
 
     return max(OFFSETS, key=evidence)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from parbo.results import Step
 from parbo.worker.evaluation import Outcome
 
 
@@ -24,6 +26,7 @@ class Started:
 
 
 Message = tuple[Attempt, Started | Outcome]
+Judge = Callable[[Attempt, list[Step]], bool]  # takes reported steps; says whether to go on
 
 
 class Executor(Protocol):
@@ -35,5 +38,5 @@ class Executor(Protocol):
 
     def submit(self, attempt: Attempt) -> None: ...
 
-    def wait(self, seconds: float) -> list[Message]:
+    def wait(self, seconds: float, judge: Judge) -> list[Message]:
         """What has happened, after waiting at most `seconds` for something to. May be empty."""

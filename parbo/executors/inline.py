@@ -5,21 +5,27 @@ from __future__ import annotations
 import socket
 import sys
 import time
+from collections.abc import Sequence
 from contextlib import redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
 from typing import Any, TextIO
 
-from parbo.executors import Attempt, Message, Started
+from parbo.executors import Attempt, Judge, Message, Started
 from parbo.interrupts import Interrupts
+from parbo.results import Step
 from parbo.worker.evaluation import LOG_NAME, CurrentTrial, Objective, evaluate
 
 
 class InlineExecutor:
     def __init__(
-        self, objective: Objective, goal: str, trials_folder: Path, interrupts: Interrupts
+        self,
+        objective: Objective,
+        required: Sequence[str],
+        trials_folder: Path,
+        interrupts: Interrupts,
     ) -> None:
         self._objective = objective
-        self._goal = goal
+        self._required = required
         self._trials_folder = trials_folder
         self._interrupts = interrupts
         self._submitted: Attempt | None = None
@@ -34,7 +40,7 @@ class InlineExecutor:
     def submit(self, attempt: Attempt) -> None:
         self._submitted, self._announced = attempt, False
 
-    def wait(self, seconds: float) -> list[Message]:
+    def wait(self, seconds: float, judge: Judge) -> list[Message]:
         attempt = self._submitted
         if attempt is None or seconds <= 0:
             return []
@@ -46,13 +52,19 @@ class InlineExecutor:
         folder.mkdir(parents=True, exist_ok=True)
         trial = CurrentTrial(attempt.trial_id, attempt.seed, folder)
         messages: list[Message] = []
+
+        def send(steps: list[Step]) -> bool:
+            with self._interrupts.held_back():  # so that no write to the journal is cut
+                return judge(attempt, steps)
+
         with (
             (folder / LOG_NAME).open("a", encoding="utf-8", errors="backslashreplace") as log,
             redirect_stdout(_Tee(sys.stdout, log)),
             redirect_stderr(_Tee(sys.stderr, log)),
             self._interrupts.breaking_in(),
         ):
-            messages.append((attempt, evaluate(self._objective, attempt.params, self._goal, trial)))
+            outcome = evaluate(self._objective, attempt.params, self._required, trial, send)
+            messages.append((attempt, outcome))
         return messages
 
 

@@ -10,8 +10,9 @@ from parbo.samplers.grid import GridSampler
 from parbo.samplers.random import RandomSampler
 from parbo.samplers.state import Sampler, SearchState
 from parbo.space import Space
+from parbo.trial import Definition
 
-__all__ = ["Sampler", "SearchState", "make_sampler"]
+__all__ = ["Sampler", "SearchState", "check_combination", "make_sampler"]
 
 
 def make_sampler(
@@ -31,3 +32,30 @@ def make_sampler(
             f"propose(search), got {checks.show(sampler)}"
         )
     return sampler
+
+
+def check_combination(sampler: Sampler, definition: Definition) -> None:
+    """Refuse options that make no sense together."""
+    several = len(definition.goals) > 1
+    if several and definition.max_step is not None:
+        raise ValueError(
+            "max_step needs one goal, since a trial that is hopeless on one may lead on another; "
+            "drop max_step, or make the other goals constraints"
+        )
+    if not isinstance(sampler, BayesSampler):
+        return
+    used = {
+        "several goals": several,
+        "constraints": bool(definition.constraints),
+        "max_step": definition.max_step is not None,
+    }
+    for feature in filter(used.get, used):
+        if sampler.acquisition.name != "ei":
+            raise ValueError(
+                f"with {feature} the acquisition must be 'ei', got {sampler.acquisition.name!r}; "
+                "drop acquisition"
+            )
+    if several and sampler.acquisition.margin:
+        raise ValueError("a margin is in the units of one goal, and there are several; drop it")
+    if several and sampler.method.lie == "best":
+        raise ValueError("with several goals there is no best value to lie with; use 'belief'")

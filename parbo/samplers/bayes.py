@@ -19,11 +19,16 @@ from parbo.parameters import Choice
 from parbo.samplers.random import RandomSampler
 from parbo.samplers.state import SearchState
 from parbo.space import Params, Space
+from parbo.trial import Trial
 
 if TYPE_CHECKING:
-    from parbo.bayes.model import Belief, Model
+    from parbo.samplers.beliefs import Models
 
 _MOST_DEFAULT_INITIAL = 20
+_LEADERS = 5
+_MOST_TO_RECOMMEND_FROM = 2_000
+_FEWEST_TO_JUDGE = 3  # full results, before any trial is pruned
+_BENEFIT_OF_DOUBT = 0.5  # standard deviations
 
 
 @cache
@@ -47,35 +52,56 @@ class BayesSampler:
         self._layout = Layout([kind.size for kind in kinds], choices, space.snap)
         given = initial_trials is not None
         self._initial = checks.whole("initial_trials", initial_trials, 0) if given else None
-        self._acquisition = settings.read_setting("acquisition", settings.Acquisition, acquisition)
-        self._method = settings.read_setting("batch_method", settings.BatchMethod, batch_method)
+        self.acquisition = settings.read_setting("acquisition", settings.Acquisition, acquisition)
+        self.method = settings.read_setting("batch_method", settings.BatchMethod, batch_method)
         self._kernel = settings.check_kernel(kernel)
         if callable(self._kernel):
             from parbo.bayes.fit import users_kernel
 
             users_kernel(self._kernel, self._layout)
         self._design = np.empty((0, 0))
-        self._model: tuple[SearchState, Model] | None = None
+        self._models: Models | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_model": None}
+        return vars(self) | {"_models": None}
 
     @staticmethod
     def preload() -> None:
         """Import SciPy and GPy, which takes a second or two."""
-        importlib.import_module("parbo.bayes.running")
+        importlib.import_module("parbo.samplers.beliefs")
 
     def propose(self, search: SearchState) -> Params:
         points = self._from_design(search) if self._is_starting(search) else self._ranked(search)
-        new = filter(search.is_new, map(search.space.decode, points))
-        return next(new, None) or RandomSampler().propose(search)
+        allowed = filter(search.is_allowed, map(search.space.decode, points))
+        return next(allowed, None) or RandomSampler().propose(search)
 
-    def predict(self, search: SearchState, params: Params) -> list[float]:
-        """The estimated loss, and the ends of its 95% interval."""
-        with self._belief(search) as belief:
-            mean, deviation = belief.posterior.predict(np.array([search.space.encode(params)]))
-            losses: list[float] = belief.warp.undo(mean + deviation * [0, -1.96, 1.96]).tolist()
-            return losses
+    def is_hopeless(self, search: SearchState, trial_id: int) -> bool:
+        """Whether a trial that has just passed a rung is unlikely to end as the best."""
+        if search.steps is None or trial_id not in search.steps.at_rung:
+            return False
+        if search.contenders.sum() < _FEWEST_TO_JUDGE:
+            return False
+        with self._modelled(search) as models:
+            belief = models.metric(0)
+            mean, deviation = belief.posterior.predict(search.running_point(trial_id)[None])
+            return bool(mean[0] - _BENEFIT_OF_DOUBT * deviation[0] > belief.best)
+
+    def predict(self, search: SearchState, points: Array, goal: int) -> Array:
+        """A row of estimated losses, and rows for the ends of their 95% intervals."""
+        with self._modelled(search) as models:
+            belief = models.metric(goal)
+            mean, deviation = belief.posterior.predict(points)
+            return belief.warp.undo(mean + np.outer([0, -1.96, 1.96], deviation))
+
+    def recommend(self, search: SearchState) -> Trial | None:
+        """The feasible result whose loss the model is surest to be low."""
+        rows = np.flatnonzero(search.contenders)
+        if not len(rows):
+            return None
+        rows = rows[np.argsort(search.losses[rows])[:_MOST_TO_RECOMMEND_FROM]]
+        with self._modelled(search) as models:
+            mean, deviation = models.metric(0).posterior.predict(search.points[rows])
+        return search.result_trial(rows[np.argmin(mean + 0.5 * deviation)])
 
     def _is_starting(self, search: SearchState) -> bool:
         initial, losses = self._initial, search.losses
@@ -83,7 +109,8 @@ class BayesSampler:
             initial = min(max(5, len(search.space.searched) + 1), _MOST_DEFAULT_INITIAL)
         if search.taken < initial or not len(losses):
             return True
-        return not len(search.failed) and bool(losses.min() == losses.max())  # nothing to learn
+        is_plain = len(search.goals.required) == 1 and len(search.failures) == len(losses)
+        return is_plain and bool(losses.min() == losses.max())  # nothing to learn
 
     def _from_design(self, search: SearchState) -> Array:
         """The centre, then a Sobol sequence."""
@@ -98,19 +125,23 @@ class BayesSampler:
         return self._design[search.taken - 1 : search.taken]
 
     def _ranked(self, search: SearchState) -> Array:
-        from parbo.bayes.running import scorer
+        from parbo.bayes.score import scorer
 
-        with self._belief(search) as belief:
-            layout = self._layout
-            rng, scales = search.rng, belief.posterior.factor.covariance.length_scales
-            score = scorer(belief, search.running, self._acquisition, self._method, layout, rng)
-            return ranked_candidates(score, belief.leaders, scales, layout, rng)
+        with self._modelled(search) as models:
+            beliefs, layout, rng = models.beliefs(), self._layout, search.rng
+            score = scorer(beliefs, search.running, self.acquisition, self.method, layout, rng)
+            leaders = beliefs.contenders[: _LEADERS if len(beliefs.goals) == 1 else None]
+            if not len(leaders):
+                recent = search.points[-_MOST_TO_RECOMMEND_FROM:]
+                leaders = recent[np.argsort(-beliefs.log_feasible(recent))[:_LEADERS]]
+            scales = beliefs.goals[0].length_scales
+            return ranked_candidates(score, leaders, scales, layout, rng, search.is_valid_point)
 
     @contextmanager
-    def _belief(self, search: SearchState) -> Iterator[Belief]:
-        from parbo.bayes.model import Model
+    def _modelled(self, search: SearchState) -> Iterator[Models]:
+        from parbo.samplers.beliefs import Models
 
-        if self._model is None or self._model[0] is not search:
-            self._model = search, Model(self._layout, self._kernel)
+        if self._models is None or self._models.search is not search:
+            self._models = Models(search, self._layout, self._kernel)
         with _blas().limit(limits=1):  # at these sizes more threads are slower
-            yield self._model[1].update(search.points, search.losses, search.failed)
+            yield self._models

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -28,11 +29,17 @@ class GridSampler:
                 name: parameter.grid(space.grid_points.get(name, self._points))
                 for name, parameter in space.searched.items()
             }
-            self._unvisited = scattered(axes, search.seed)
-        params = next(filter(search.is_new, self._unvisited), None)
-        if params is None:
-            raise SpaceExhausted("every point of the grid is tried or running; raise grid_points")
-        return params
+            if search.allow_repeats:  # round after round, from where an earlier run ended
+                starts = itertools.repeat(search.seed + search.taken)
+                self._unvisited = (params for at in starts for params in scattered(axes, at))
+            else:
+                self._unvisited = scattered(axes, search.seed)
+        try:
+            return search.first_allowed(self._unvisited)
+        except SpaceExhausted:
+            raise SpaceExhausted(
+                "every point of the grid is tried or running; raise grid_points"
+            ) from None
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_unvisited": None}

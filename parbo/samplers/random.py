@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import math
+from collections.abc import Iterator
 
 from parbo.samplers.grid import scattered
 from parbo.samplers.state import SearchState
@@ -11,13 +13,13 @@ from parbo.space import Params
 
 class RandomSampler:
     def propose(self, search: SearchState) -> Params:
-        space = search.space
-        for _ in range(100):
-            params = space.decode(search.rng.random(len(space.searched)))
-            if search.is_new(params):
-                return params
-        if space.size == math.inf:
-            return params
-        # A finite space is nearly used up, so go through it.
-        axes = {name: kind.grid(int(kind.size)) for name, kind in space.searched.items()}
-        return next(filter(search.is_new, scattered(axes, int(search.rng.integers(2**62)))), params)
+        return search.first_allowed(_draws(search))
+
+
+def _draws(search: SearchState) -> Iterator[Params]:
+    space = search.space
+    for _ in itertools.count() if space.size == math.inf else range(100):
+        yield space.decode(search.rng.random(len(space.searched)))
+    # A finite space is nearly used up, so go through it.
+    axes = {name: kind.grid(int(kind.size)) for name, kind in space.searched.items()}
+    yield from scattered(axes, int(search.rng.integers(2**62)))

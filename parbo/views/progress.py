@@ -57,8 +57,10 @@ class Progress:
                 self._live.update(self._display(), refresh=True)
 
     def _outcome(self, trial: Trial) -> str:
-        if trial.value is None:
+        if trial.state == "failed":
             return f"trial {trial.id} failed: {text.failure_text(trial)}"
+        if trial.state == "pruned":
+            return f"trial {trial.id} pruned"
         return f"trial {trial.id}: {trial.value:.6g}"
 
     def _summary(self) -> str:

@@ -50,7 +50,9 @@ def counts_text(history: History, running: bool = True) -> str:
     words = [f"{counts['done']} done"]
     if counts["running"]:
         words.append(f"{counts['running']} {'running' if running else 'unfinished'}")
-    words += [f"{counts[state]} {state}" for state in ("waiting", "failed") if counts[state]]
+    words += [
+        f"{counts[state]} {state}" for state in ("waiting", "pruned", "failed") if counts[state]
+    ]
     return ", ".join(words)
 
 
@@ -105,7 +107,9 @@ def status_data(history: History, writer: str | None, now: float) -> dict[str, A
         "state": _state(history, writer),
         "stop_reason": history.stop_reason,
         "goals": history.definition.goals,
-        "trials": {s: history.counts[s] for s in ("done", "failed", "running", "waiting")},
+        "trials": {
+            s: history.counts[s] for s in ("done", "pruned", "failed", "running", "waiting")
+        },
         "seconds": history.seconds(now if _state(history, writer) == "running" else None),
         "best": best
         and {

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-import math
 import time
 import traceback
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from parbo.results import error_text, not_finite, read_metrics
+from parbo.errors import Pruned
+from parbo.results import Step, error_text, not_finite, read_metrics
+from parbo.worker.reporting import Reporter, Send
 
 Objective = Callable[[dict[str, Any]], object]
 
@@ -28,49 +29,67 @@ class CurrentTrial:
 
 @dataclass(frozen=True)
 class Outcome:
-    """Metrics, or an error. `lost` means that the error says nothing about the point."""
+    """Metrics, an early end or an error. `lost`: the error says nothing about the point."""
 
     at: float
     metrics: dict[str, Any] | None = None
     error: str = ""
     lost: bool = False
+    pruned: bool = False
+    steps: Sequence[Step] = ()  # reported, but not yet sent
 
 
 # Not a context variable: threads that the objective starts must see it too.
-_current: CurrentTrial | None = None
+_current: tuple[CurrentTrial, Reporter] | None = None
 
 
 def current_trial() -> CurrentTrial:
     """The `id`, `seed` and `folder` of the trial that is running in this process."""
     if _current is None:
         raise RuntimeError("no trial is running here; call current_trial() inside an objective")
-    return _current
+    return _current[0]
+
+
+def report(step: float, value: float) -> None:
+    """Record the goal's value so far. Raises `Pruned` when the trial should end.
+
+    Outside a trial it does nothing, so that the objective can also be called by hand.
+    """
+    if _current is not None:
+        _current[1].report(step, value)
 
 
 def evaluate(
-    objective: Objective, params: dict[str, Any], goal: str, trial: CurrentTrial
+    objective: Objective,
+    params: dict[str, Any],
+    required: Sequence[str],
+    trial: CurrentTrial,
+    send: Send,
 ) -> Outcome:
     global _current  # noqa: PLW0603
-    outer, _current = _current, trial
+    reporter = Reporter(send, required[0])
+    outer, _current = _current, (trial, reporter)
     try:
-        result = objective(_copy_containers(params))
+        outcome = outcome_of(objective(_copy_containers(params)), required, time.time())
     except KeyboardInterrupt:
         raise
     except BaseException as error:
-        return failure(error)
+        reporter.pruned |= isinstance(error, Pruned)
+        outcome = failure(error)
     finally:
         _current = outer
-    return outcome_of(result, goal, time.time())
+    if reporter.pruned:  # also if a framework caught the exception, or wrapped it in its own
+        outcome = Outcome(outcome.at, pruned=True)
+    return replace(outcome, steps=reporter.unsent)
 
 
-def outcome_of(result: object, goal: str, at: float) -> Outcome:
+def outcome_of(result: object, required: Sequence[str], at: float) -> Outcome:
     try:
-        metrics = read_metrics(result, goal)
+        metrics = read_metrics(result, required)
     except (TypeError, ValueError) as error:
         return Outcome(at, error=str(error))
-    if not math.isfinite(metrics[goal]):
-        return Outcome(at, error=not_finite(metrics[goal]))
-    return Outcome(at, metrics)
+    cause = not_finite(metrics, required)
+    return Outcome(at, error=cause) if cause else Outcome(at, metrics)
 
 
 def failure(error: BaseException) -> Outcome:

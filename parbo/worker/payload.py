@@ -26,10 +26,14 @@ class Work:
     listed: dict[str, Sequence[Any]]  # the values of each choice, which a task names by index
 
     def params(self, searched: dict[str, Any]) -> dict[str, Any]:
-        return self.template | {
-            name: self.listed[name][value] if name in self.listed else value
-            for name, value in searched.items()
-        }
+        """`searched` holds a number, an index, or None for an inactive parameter."""
+        params = dict(self.template)
+        for name, key in searched.items():
+            if key is None:
+                del params[name]
+            else:
+                params[name] = self.listed[name][key] if name in self.listed else key
+        return params
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from threadpoolctl import threadpool_limits
 
 from parbo.worker.evaluation import LOG_NAME, CurrentTrial, Outcome, evaluate, failure
 from parbo.worker.payload import Payload, Work
+from parbo.worker.reporting import Send
 
 MARKER = "PARBO_WORKER"  # in the environment of every process that a trial starts
 CRASH_NAME = "crash.log"
@@ -32,7 +33,7 @@ class Run:
     """What is the same for every trial of a run."""
 
     id: str
-    goal: str
+    required: tuple[str, ...]  # metrics
     trials_folder: Path
     timeout: float | None
     threads: int | None
@@ -68,6 +69,7 @@ def perform(
     trial: CurrentTrial,
     searched: dict[str, Any],
     fetch: Callable[[], Payload],
+    send: Send,
 ) -> Outcome:
     global _opened  # noqa: PLW0603
     with _output_to(place.folder / LOG_NAME), _crash_report(place.folder / CRASH_NAME) as report:
@@ -83,7 +85,7 @@ def perform(
         if run.timeout is not None:
             # A thread in C that needs no GIL. Cancelling from the driver could hit the next trial.
             faulthandler.dump_traceback_later(run.timeout, exit=True, file=report)
-        outcome = evaluate(work.objective, work.params(searched), run.goal, trial)
+        outcome = evaluate(work.objective, work.params(searched), run.required, trial, send)
         if outcome.error:
             print(outcome.error, file=sys.stderr)
         return outcome

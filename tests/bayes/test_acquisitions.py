@@ -7,7 +7,7 @@ from parbo import Acquisition, BatchMethod
 from parbo.bayes.acquisitions import log_expected_improvement, log_score
 from parbo.bayes.layout import Layout
 from parbo.bayes.model import Model
-from parbo.bayes.running import scorer
+from parbo.bayes.score import Beliefs, scorer
 
 NAMES = ["ei", "pi", "ucb", "mean", "std"]
 METHODS = [BatchMethod("local_penalization")]
@@ -37,12 +37,19 @@ def choose():
     layout = Layout([np.inf] * 2, [False] * 2, snap=None)
     points = np.random.default_rng(1).random((9, 2))
     losses = np.sin(5 * points[:, 0]) + (points[:, 1] - 0.5) ** 2 * 4
-    belief = Model(layout, "matern52").update(points, losses, points[:0])
+    belief = Model(layout, "matern52").update(points, losses, np.ones(9, dtype=bool))
     candidates = np.random.default_rng(0).random((20_000, 2))
 
     def choose(running, acquisition, method):
         rng = np.random.default_rng(len(running))
-        score = scorer(belief, np.reshape(running, (-1, 2)), acquisition, method, layout, rng)
+        score = scorer(
+            Beliefs([belief], belief.leaders),
+            np.reshape(running, (-1, 2)),
+            acquisition,
+            method,
+            layout,
+            rng,
+        )
         return candidates[score(candidates).argmax()]
 
     choose.deviation = lambda point: belief.posterior.predict(point[None])[1][0]

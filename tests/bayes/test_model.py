@@ -10,7 +10,7 @@ from parbo.bayes.model import Model, representatives
 from parbo.bayes.warp import OFFSETS, Warp
 
 LAYOUT = Layout([np.inf, 3, np.inf, 10], [False, True, False, False], snap=None)
-NONE = np.empty((0, 4))
+ALL = np.ones(5000, dtype=bool)
 
 
 def users_kernel(inputs):
@@ -33,7 +33,7 @@ def test_the_fast_path_agrees_with_gpy_after_extensions_and_lies(kernel):
     points, losses = sample(43)
     model = Model(LAYOUT, kernel)
     for count in (40, 41, 43):  # a fit, then two extensions
-        belief = model.update(points[:count], losses[:count], NONE)
+        belief = model.update(points[:count], losses[:count], ALL[:count])
     running, lies = sample(5, seed=1)
     posterior = belief.posterior.given(running, lies, belief.noise)
 
@@ -82,7 +82,7 @@ def test_the_kernel_passes_gpys_own_gradient_check():
 def test_the_fit_learns_the_noise_and_which_parameter_is_idle():
     points, losses = sample(150)
     noisy = losses + np.random.default_rng(1).normal(0, 0.1, 150)
-    belief = Model(LAYOUT, "matern52").update(points, noisy, NONE)
+    belief = Model(LAYOUT, "matern52").update(points, noisy, ALL[:150])
     noise = np.diff(belief.warp.undo(np.array([-0.5, 0.5]) * belief.noise**0.5))[0]
     assert noise == pytest.approx(0.1, rel=0.35)
     scales = belief.posterior.factor.covariance.length_scales
@@ -94,7 +94,7 @@ def test_the_warp_is_chosen_from_the_data():
 
     def linearity(observed):
         return np.corrcoef(
-            Model(LAYOUT, "matern52").update(points, observed, NONE).warp.values, losses
+            Model(LAYOUT, "matern52").update(points, observed, ALL[:60]).warp.values, losses
         )
 
     assert linearity(losses)[0, 1] > 0.99
@@ -115,6 +115,6 @@ def test_a_warp_keeps_the_order_and_can_be_undone(offset):
 
 def test_representatives_hold_the_best_the_latest_and_the_first():
     losses = np.random.default_rng(0).random(5000)
-    rows = set(representatives(losses, 200))
+    rows = set(representatives(losses, ALL, 200))
     assert len(rows) == 200
     assert {*np.argsort(losses)[:100], *range(4950, 5000), 0} <= rows

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import secrets
 import time
@@ -15,8 +16,9 @@ import ray
 from ray import exceptions
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from parbo.executors import Attempt, Message, Started
+from parbo.executors import Attempt, Judge, Message, Started
 from parbo.executors.ray.cluster import Cluster, task_options
+from parbo.executors.ray.mailbox import Mailbox, Sender
 from parbo.history import History
 from parbo.worker import aftermath, task
 from parbo.worker.evaluation import LOG_NAME, CurrentTrial, Outcome
@@ -31,17 +33,22 @@ class _Flight:
     """An attempt on its way: first its task, then, if that dies, the task that examines it."""
 
     attempt: Attempt
+    key: int
     node_id: str | None = None
     place: task.Place | None = None
 
 
 def _remote_trial() -> Any:
     # Nested, so that it is pickled by value and a worker need not import this module.
-    def trial(run: task.Run, trial_id: int, seed: int, searched: Any, payload: list[Any]) -> Any:
+    def trial(
+        run: task.Run, key: int, trial_id: int, seed: int, searched: Any, payload: list[Any]
+    ) -> Any:
         place = task.begin(run, trial_id)
         yield ray.get_runtime_context().get_node_id(), place
         current = CurrentTrial(trial_id, seed, place.folder)
-        outcome = task.perform(run, place, current, searched, lambda: ray.get(payload[0]))
+        outcome = task.perform(
+            run, place, current, searched, lambda: ray.get(payload[0]), Sender(run.id, key)
+        )
         yield outcome, task.collect_log(place)
 
     return trial
@@ -56,11 +63,15 @@ class RayExecutor:
         timeout: float | None,
     ) -> None:
         threads = None if "OMP_NUM_THREADS" in os.environ else max(int(needs.get("cpu", 1)), 1)
-        self._run = task.Run(secrets.token_hex(8), history.goal, trials_folder, timeout, threads)
+        self._run = task.Run(
+            secrets.token_hex(8), history.goals.required, trials_folder, timeout, threads
+        )
         self._space = history.space
         self._cluster = Cluster(needs)
         self._flights: dict[Any, _Flight] = {}
         self._payload: Any = None
+        self._mailbox: Mailbox | None = None
+        self._keys = itertools.count()
         # Ray would silently repeat a crashed task. Only a process's exit frees its GPU memory.
         options = {"max_retries": 0, "max_calls": int("gpu" in needs), **task_options(needs)}
         self._trial = ray.remote(**options)(_remote_trial())
@@ -72,6 +83,8 @@ class RayExecutor:
             yield
         finally:
             self._cancel_all()
+            if self._mailbox is not None:
+                self._mailbox.close()
 
     def now(self) -> float:
         return time.time()
@@ -80,22 +93,32 @@ class RayExecutor:
         return self._cluster.capacity(wanted)
 
     def submit(self, attempt: Attempt) -> None:
-        searched = {n: p.key(attempt.params[n]) for n, p in self._space.searched.items()}
+        searched = dict(zip(self._space.searched, self._space.key(attempt.params), strict=True))
+        key = next(self._keys)
         # In a list, the payload is passed by reference, and a worker fetches it only once.
         stream = self._trial.remote(
-            self._run, attempt.trial_id, attempt.seed, searched, [self._payload]
+            self._run, key, attempt.trial_id, attempt.seed, searched, [self._payload]
         )
-        self._flights[stream] = _Flight(attempt)
+        self._flights[stream] = _Flight(attempt, key)
 
-    def wait(self, seconds: float) -> list[Message]:
-        handles, seconds = list(self._flights), min(seconds, _POLL_SECONDS)
+    def wait(self, seconds: float, judge: Judge) -> list[Message]:
+        handles = [*self._flights, *([self._mailbox.handle] if self._mailbox else [])]
+        seconds = min(seconds, _POLL_SECONDS)
         messages: list[Message] = []
         if not handles:
             time.sleep(seconds)
         elif ray.wait(handles, timeout=seconds)[0]:
             for handle in ray.wait(handles, num_returns=len(handles), timeout=0)[0]:
-                messages += self._read(handle)
+                if handle in self._flights:
+                    messages += self._read(handle)
+                else:
+                    self._answer_post(judge)
         return [*messages, *self._on_dead_nodes()]
+
+    def _answer_post(self, judge: Judge) -> None:
+        assert self._mailbox is not None
+        attempts = {flight.key: flight.attempt for flight in self._flights.values()}
+        self._mailbox.answer(lambda key, steps: key in attempts and judge(attempts[key], steps))
 
     def _read(self, handle: Any) -> Iterator[Message]:
         flight = self._flights.pop(handle)
@@ -127,6 +150,8 @@ class RayExecutor:
             else:
                 flight.node_id, flight.place = first, second
                 self._flights[handle] = flight
+                # Only now, or the first trials would wait behind the start of its process.
+                self._mailbox = self._mailbox or Mailbox(self._run.id)
                 yield flight.attempt, Started(second.at, second.host)
 
     def _examine(self, flight: _Flight, error: Exception) -> Any:

@@ -1,0 +1,115 @@
+import math
+from collections import Counter
+
+import pytest
+
+import parbo
+from parbo import Study
+from tests.support import PLANE, QUIET, bowl, states
+
+STEPS = 30
+
+
+def train(params):
+    for step in range(1, STEPS + 1):
+        loss = bowl(params) + 1 / step - 1 / STEPS
+        parbo.report(step, loss)
+    return loss
+
+
+def steps_spent(study):
+    return sum(study.curve(trial)[-1][0] for trial in study.trials)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"batch_method": "local_penalization"}, {"sampler": "random"}]
+)
+def test_hopeless_trials_end_early(options):
+    study = parbo.minimize(train, PLANE, trials=40, max_step=STEPS, **options, **QUIET)
+    assert Counter(states(study))["pruned"] >= 5
+    assert len(study.trials) == 40
+    assert study.best.state == "done"
+    assert study.best.value < (0.1 if "sampler" in options else 0.01)
+    for trial in study.trials:
+        step, value = study.curve(trial)[-1]
+        assert (step < STEPS, value) == (trial.state == "pruned", trial.value)
+
+
+def test_without_max_step_steps_are_only_recorded():
+    study = parbo.minimize(train, PLANE, trials=12, path="s", **QUIET)
+    assert states(study) == ["done"] * 12
+    assert [step for step, _ in parbo.load("s").curve(3)] == list(range(1, STEPS + 1))
+
+
+def test_it_works_on_ray_and_across_a_resume(joined_ray):
+    options = {"max_step": STEPS, "workers": 3, "path": "s", "seed": 0, "sampler": "random"}
+    first = parbo.minimize(train, PLANE, trials=20, **options)
+    study = parbo.minimize(train, PLANE, trials=30, **options)
+    assert study.trials[:20] == first.trials
+    assert "pruned" in states(study)[20:]
+    assert steps_spent(study) < 0.8 * 30 * STEPS
+    assert len(study.curve(study.best)) == STEPS
+
+
+def test_ask_and_tell_with_a_goal_to_maximize():
+    study = Study(PLANE, goals="max", max_step=STEPS, seed=0, sampler="random")
+    for _ in range(25):
+        trial = study.ask()
+        for step in range(1, STEPS + 1):
+            trial = study.report(trial, step, -bowl(trial.params) - 1 / step)
+            if trial.state == "pruned":
+                break
+        else:
+            study.tell(trial, -bowl(trial.params) - 1 / STEPS)
+    assert states(study).count("pruned") > 10
+    assert study.best.id == min(study.trials, key=lambda trial: bowl(trial.params)).id
+
+
+def test_a_framework_may_catch_or_wrap_the_exception():
+    def objective(params):
+        try:
+            return train(params)
+        except parbo.Pruned as error:
+            if parbo.current_trial().id % 2:
+                raise RuntimeError("callback failed") from error
+            return -5.0
+
+    study = parbo.minimize(objective, PLANE, trials=20, max_step=STEPS, sampler="random", **QUIET)
+    assert set(states(study)) == {"done", "pruned"}
+    assert study.best.value > 0
+
+
+def test_an_objective_may_prune_itself():
+    def objective(params):
+        if params["x"] < 0:
+            raise parbo.Pruned
+        return bowl(params)
+
+    study = parbo.minimize(objective, PLANE, trials=15, **QUIET)
+    assert {(t.state, t.value is None) for t in study.trials} == {("done", False), ("pruned", True)}
+
+
+def test_a_curve_that_diverges_fails_its_trial_only_with_max_step():
+    def objective(params):
+        parbo.report(1, 1.0)
+        parbo.report(2, math.nan if params["x"] > 0 else 1.0)
+        return bowl(params)
+
+    study = parbo.minimize(objective, PLANE, trials=5, max_step=10, **QUIET)
+    assert {trial.error for trial in study.trials} == {None, "the value at step 2 is not finite"}
+    assert set(states(parbo.minimize(objective, PLANE, trials=5, **QUIET))) == {"done"}
+
+
+def test_a_trial_that_runs_again_replaces_its_curve_from_where_it_restarts():
+    study = Study(PLANE, max_step=10)
+    trial = study.ask()
+    for step, value in [(1, 9), (2, 8), (3, 7), (2, 6)]:
+        study.report(trial, step, value)
+    assert study.curve(trial) == [(1, 9), (2, 6)]
+
+
+def test_report_checks_its_arguments_and_is_harmless_outside_a_trial():
+    assert train({"x": 0.3, "y": -0.2}) == 0
+    study = Study(PLANE)
+    with pytest.raises(TypeError, match=r"report\(step, value\): the result is 'high'"):
+        study.report(study.ask(), 1, "high")
