@@ -13,6 +13,10 @@ class Pruned(Exception):
     """Raised by `report` inside an objective whose trial should end."""
 
 
+class TrialFailed(Exception):
+    """Fails a trial with this very text, where a traceback would say nothing."""
+
+
 class StudyInUse(ValueError):
     """Another writer holds the study's folder."""
 

@@ -18,6 +18,7 @@ import cloudpickle
 from parbo import checks
 from parbo.api import OPTIONS, check_options, new_folder, optimize
 from parbo.options import RunOptions
+from parbo.program import Program
 from parbo.space import Space, from_table
 from parbo.study import Study
 
@@ -25,7 +26,7 @@ MOST_BYTES = 4 * 2**20
 SCHEDULERS = ("slurm", "ray", "kuberay")
 
 _REQUIRED = {
-    "objective": 'add objective = "train.py:score" at the top',
+    "objective": 'add objective = "train.py:score" or command = ["./simulate", "{x}"] at the top',
     "goals": 'add goals = "min" or goals = "max" at the top',
     "space": "add [space] with a line such as x = { float = [0, 1] }",
 }
@@ -34,7 +35,7 @@ _REQUIRED = {
 @dataclass(frozen=True)
 class Sweep:
     file: Path
-    objective: str
+    objective: str | Program | None  # None only for `parbo ask` and `parbo tell`
     space: Space
     options: dict[str, Any]
     schedulers: dict[str, Any]  # the tables that `parbo submit` reads, by name
@@ -48,9 +49,16 @@ class Sweep:
     def run(self, **overrides: Any) -> Study:
         options: dict[str, Any] = {"path": new_folder(self.file.parent)} | self.options | overrides
         with checks.at(str(self.file)):
-            objective = self._function("objective", self.objective)
-            options |= {k: self._function(k, v) for k, v in options.items() if _names_code(k, v)}
-            return optimize(objective, self.space, **options)
+            if isinstance(self.objective, Program):
+                objective = self.objective.objective(options["goals"])
+                options.setdefault("objective_version", self.objective.version())
+            else:
+                objective = self._function("objective", str(self.objective))
+            return optimize(objective, self.space, **self.with_code(options))
+
+    def with_code(self, options: dict[str, Any]) -> dict[str, Any]:
+        """`options`, with the functions that they name imported."""
+        return {k: self._function(k, v) if _names_code(k, v) else v for k, v in options.items()}
 
     def _function(self, key: str, reference: str) -> Any:
         source, _, name = reference.rpartition(":")
@@ -71,21 +79,34 @@ def _names_code(key: str, value: object) -> bool:
     )
 
 
-def read(file: Path) -> Sweep:
+def read(file: Path, needs_objective: bool = True) -> Sweep:
     with checks.at(str(file)):
         table = _parse(file)
-        checks.all_of("key", table, [*_REQUIRED, *OPTIONS, *SCHEDULERS])
+        checks.all_of("key", table, [*_REQUIRED, "command", *OPTIONS, *SCHEDULERS])
         entries = table.pop("space", None)
         for key, remedy in _REQUIRED.items():
+            if key == "objective" and ("command" in table or not needs_objective):
+                continue
             if (entries if key == "space" else table.get(key)) is None:
                 raise ValueError(f"{key!r} is missing; {remedy}")
-        objective = _path_text("objective", table.pop("objective"))
-        if not all(objective.rpartition(":")):
-            raise ValueError(f'objective {objective!r} names no function; write "train.py:score"')
         if "path" in table:
             table["path"] = file.parent / Path(_path_text("path", table["path"])).expanduser()
         schedulers = {name: table.pop(name) for name in SCHEDULERS if name in table}
-        return Sweep(file, objective, _space(entries, table), table, schedulers)
+        space = _space(entries, table)
+        return Sweep(file, _objective(table, space, file.parent), space, table, schedulers)
+
+
+def _objective(table: dict[str, Any], space: Space, folder: Path) -> str | Program | None:
+    if "command" in table:
+        if "objective" in table:
+            raise ValueError("it has both 'objective' and 'command'; remove one")
+        return Program(table.pop("command"), space, folder)
+    if "objective" not in table:
+        return None
+    objective = _path_text("objective", table.pop("objective"))
+    if not all(objective.rpartition(":")):
+        raise ValueError(f'objective {objective!r} names no function; write "train.py:score"')
+    return objective
 
 
 def _parse(file: Path) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from parbo.errors import Pruned
+from parbo.errors import Pruned, TrialFailed
 from parbo.results import Step, error_text, not_finite, read_metrics
 from parbo.worker.reporting import Reporter, Send
 
@@ -94,6 +94,8 @@ def outcome_of(result: object, required: Sequence[str], at: float) -> Outcome:
 
 def failure(error: BaseException) -> Outcome:
     """As text, because an exception may not survive pickling. The catching frame is left out."""
+    if isinstance(error, TrialFailed):
+        return Outcome(time.time(), error=error_text(str(error)))
     frames = error.__traceback__.tb_next if error.__traceback__ else None
     text = "".join(traceback.format_exception(type(error), error, frames)).rstrip()
     return Outcome(time.time(), error=error_text(text))
