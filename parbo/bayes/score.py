@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 from scipy.special import log_ndtr
@@ -14,6 +13,7 @@ from parbo.bayes.acquisitions import log_score
 from parbo.bayes.hypervolume import Gain, front_gain
 from parbo.bayes.layout import Array, Layout
 from parbo.bayes.model import Belief
+from parbo.bayes.risk import Risk
 from parbo.bayes.running import lies, penalizer
 from parbo.bayes.settings import Acquisition, BatchMethod
 
@@ -21,8 +21,6 @@ Score = Callable[[Array], Array]
 
 _MOST_RUNNING = 256  # the latest; older ones are about to report
 _SHARE_OF_BEST = 0.4  # of the proposals under the "mixed" lie
-_MOST_FAILURE = 0.3
-_FAILURE_WEIGHT = 8.0
 
 
 @dataclass(frozen=True)
@@ -30,7 +28,7 @@ class Beliefs:
     goals: Sequence[Belief]
     contenders: Array  # the points that may be the answer; none until a result is feasible
     bounds: Sequence[tuple[Belief, float, float]] = ()
-    failure: Belief | None = None  # of 1 for a failed trial, and 0 for any other
+    risk: Risk | None = None
     log_seconds: Belief | None = None
     thrift: float = 0.0  # the power of the seconds by which a gain is divided
 
@@ -57,10 +55,12 @@ def scorer(
     rng: np.random.Generator,
 ) -> Score:
     terms = _gain_terms(beliefs, running[-_MOST_RUNNING:], acquisition, method, layout, rng)
-    terms += [partial(log_within, *bound) for bound in beliefs.bounds]
-    if (failure := beliefs.failure) is not None:
-        # Heavy, as a gain is never found false where trials fail, and so never fades there.
-        terms.append(lambda x: _FAILURE_WEIGHT * log_within(failure, -math.inf, _MOST_FAILURE, x))
+    if not len(beliefs.contenders):  # compressed, or a remote chance would outweigh the spread
+        terms.append(lambda x: -2 * np.log1p(-beliefs.log_feasible(x)))
+    elif beliefs.bounds:
+        terms.append(beliefs.log_feasible)
+    if beliefs.risk is not None:
+        terms.append(beliefs.risk.scorer(rng))
     if (cost := beliefs.log_seconds) is not None:
         terms.append(lambda x: -beliefs.thrift * cost.warp.undo(cost.posterior.mean(x)))
     return lambda points: sum((term(points) for term in terms[1:]), terms[0](points))

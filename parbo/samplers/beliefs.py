@@ -8,6 +8,7 @@ import numpy as np
 
 from parbo.bayes.layout import Array, Layout
 from parbo.bayes.model import Belief, Mask, Model
+from parbo.bayes.risk import Risk
 from parbo.bayes.score import Beliefs
 from parbo.bayes.settings import KernelLike
 from parbo.samplers.state import SearchState
@@ -20,6 +21,7 @@ class Models:
         self.search = search
         self._layout, self._kernel = layout, kernel
         self._models: dict[Hashable, Model] = {}
+        self._risk = Risk(layout)
 
     def _update(self, name: Hashable, points: Array, values: Array, eligible: Mask) -> Belief:
         if name not in self._models:
@@ -39,14 +41,13 @@ class Models:
 
     def beliefs(self) -> Beliefs:
         search = self.search
-        failure = log_seconds = None
+        risk = log_seconds = None
         if (failed := search.failures.values(0)).any():
-            failure = self._update("failure", search.failures.points, failed, failed > 0)
+            risk = self._risk
+            risk.update(search.failures.points, failed > 0)
         if search.time_left and len(timed := search.durations) >= _FEWEST_DURATIONS:
             latest = np.arange(len(timed)) >= len(timed) - 128
             log_seconds = self._update("seconds", timed.points, timed.values(0), latest)
         goals = [self.metric(index) for index in range(len(search.goals))]
         contenders = goals[0].leaders if len(goals) == 1 else search.points[search.contenders]
-        return Beliefs(
-            goals, contenders, self.bounds(), failure, log_seconds, search.time_left or 0
-        )
+        return Beliefs(goals, contenders, self.bounds(), risk, log_seconds, search.time_left or 0)
