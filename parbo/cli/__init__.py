@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from parbo import __version__
-from parbo.cli import run, status
+from parbo.cli import by_hand, export, run, status
 from parbo.errors import RunFailed
 from parbo.interrupts import EXIT_CODES
 
@@ -40,7 +40,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[run.run, status.status, status.stop],
+    commands=[run.run, status.status, status.stop, export.export, by_hand.ask, by_hand.tell],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="parbo")

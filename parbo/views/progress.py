@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Self
 
 from parbo.history import History
 from parbo.trial import Trial
-from parbo.views import text
+from parbo.views import summary, text
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -29,7 +29,7 @@ class Progress:
             from rich import live as rich_live
 
             self._live = rich_live.Live(
-                console=console.Console(stderr=True),
+                console=console.Console(stderr=True, highlight=False),
                 auto_refresh=False,
                 redirect_stdout=sys.stdout.isatty(),
             )
@@ -49,43 +49,42 @@ class Progress:
         with suppress(OSError):  # a closed pipe or terminal is no reason to end the run
             if self._live is None:
                 if self._enabled and finished is not None:
-                    print(f"{self._outcome(finished)} | {self._summary()}", file=sys.stderr)
+                    history = self._history
+                    words = [text.outcome_text(history, finished), text.counts_text(history)]
+                    print(*words, text.lead_text(history), self._time(), sep=" | ", file=sys.stderr)
             elif finished is not None and finished.state == "failed":
-                self._live.console.print(self._outcome(finished), markup=False, emoji=False)
+                self._live.console.out(text.outcome_text(self._history, finished), style="red")
             elif time.monotonic() - self._drawn > _REDRAW_SECONDS:
                 self._drawn = time.monotonic()
                 self._live.update(self._display(), refresh=True)
 
-    def _outcome(self, trial: Trial) -> str:
-        if trial.state == "failed":
-            return f"trial {trial.id} failed: {text.failure_text(trial)}"
-        if trial.state == "pruned":
-            return f"trial {trial.id} pruned"
-        return f"trial {trial.id}: {trial.value:.6g}"
-
-    def _summary(self) -> str:
-        best = self._history.best
-        so_far = f"best {best.value:.6g}" if best else ""
-        words = [text.counts_text(self._history), so_far, self._time()]
-        return " | ".join(filter(None, words))
-
     def _time(self) -> str:
-        if self._history.stop_reason:
-            return f"took {text.duration(self._history.seconds())}"
-        left = text.seconds_left(self._history, time.time())
-        return "" if left is None else f"{text.duration(left)} left"
+        history, now = self._history, time.time()
+        if history.stop_reason:
+            return f"took {text.duration(history.seconds())}"
+        left = summary.seconds_left(history, now)
+        spent = f"{text.duration(history.seconds(now))} so far"
+        return spent if left is None else f"{text.duration(left)} left"
 
     def _display(self) -> RenderableType:
         from rich.console import Group
         from rich.progress_bar import ProgressBar
+        from rich.table import Table
         from rich.text import Text
 
-        history = self._history
-        spent, left = history.seconds(time.time()), text.seconds_left(history, time.time())
+        history, now = self._history, time.time()
+        spent, left = history.seconds(now), summary.seconds_left(history, now)
         share = spent / (spent + left) if left is not None and spent else 0.0
-        bar = ProgressBar(total=1.0, completed=share, width=60)
-        lines = [Text(), Text(" | ".join(filter(None, [text.counts_text(history), self._time()])))]
+        budget = f"/{history.run.trials}" if history.run and history.run.trials else ""
+        top = Table.grid(padding=(0, 1))
+        top.add_column(no_wrap=True)
+        top.add_column(max_width=40)
+        top.add_column(no_wrap=True)
+        bar = ProgressBar(total=1.0, completed=share, complete_style="blue", finished_style="green")
+        top.add_row(f"{history.finished}{budget}", bar, self._time())
+        lead = Text(text.lead_text(history), "bold green" if history.front else "dim")
+        lines = [Text(text.counts_text(history)), lead]
         if (best := history.best) is not None:
-            where = f" at {text.params_text(history, best.params)}"
-            lines.append(Text.assemble("best ", (f"{best.value:.6g}", "bold green"), where))
-        return Group(bar, *lines)
+            lead.append(f" in trial {best.id}", "not bold default")
+            lines.append(Text(text.params_text(history, best), "dim"))
+        return Group(top, *lines)

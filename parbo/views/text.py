@@ -1,16 +1,19 @@
-"""A study in words, for the terminal and for scripts."""
+"""A study in words."""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Mapping
+import shutil
+import sys
+import textwrap
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from parbo import checks
 from parbo.history import History
 from parbo.results import cause_of
 from parbo.trial import Trial
-from parbo.values import stored
+from parbo.views import summary
+from parbo.views.summary import status_data as status_data
 
 STOP_REASONS = {
     "trials": "the budget of trials is spent",
@@ -26,9 +29,17 @@ STOP_REASONS = {
     "error": "the driver met an error",
 }
 
+Row = tuple[str, str]  # a label, which is empty below the first of its kind, and a text
+
+_LABEL_WIDTH = 8
+_MOST_CAUSES = 3
+_MOST_LISTED = 10
+
 
 def printable(text: str) -> str:
     """Users' text with its control characters spelled out, so that it cannot steer a terminal."""
+    if text.isprintable():
+        return text
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
@@ -37,17 +48,42 @@ def duration(seconds: float) -> str:
     return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
 
 
-def params_text(history: History, params: Mapping[str, Any]) -> str:
-    def brief(value: object) -> str:
-        return f"{value:.4g}" if isinstance(value, float) else checks.show(value)
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
-    names = [name for name in history.space.searched if name in params]
-    return printable(", ".join(f"{name}={brief(params[name])}" for name in names))
+
+def brief(value: object, digits: int = 4) -> str:
+    return f"{value:.{digits}g}" if isinstance(value, float) else checks.show(value)
+
+
+def pairs(values: Mapping[str, Any], names: Iterable[str], digits: int = 4) -> str:
+    return printable(", ".join(f"{n}={brief(values[n], digits)}" for n in names if n in values))
+
+
+def params_text(history: History, trial: Trial) -> str:
+    return pairs(trial.params, history.space.searched)
+
+
+def result_text(history: History, trial: Trial) -> str:
+    """The value; or, where there are several, the goals and the constrained metrics."""
+    if len(history.goals.required) == 1 or trial.state == "pruned":
+        return brief(trial.value, 6)
+    breaks = "" if history.may_lead(trial) else " (infeasible)"
+    return pairs(trial.metrics, history.goals.required, 6) + breaks
+
+
+def outcome_text(history: History, trial: Trial) -> str:
+    if trial.state == "failed":
+        return f"trial {trial.id} failed: {printable(cause_of(trial.error or '')[:300])}"
+    if trial.state == "pruned":
+        steps = history.curves.get(trial.id, [])[-1:]
+        return f"trial {trial.id} pruned" + "".join(f" at step {step:g}" for step, _ in steps)
+    return f"trial {trial.id}: {result_text(history, trial)}"
 
 
 def counts_text(history: History, running: bool = True) -> str:
     counts = history.counts
-    words = [f"{counts['done']} done"]
+    words = [f"{counts['done']} done" + f" ({history.imported} imported)" * bool(history.imported)]
     if counts["running"]:
         words.append(f"{counts['running']} {'running' if running else 'unfinished'}")
     words += [
@@ -56,66 +92,91 @@ def counts_text(history: History, running: bool = True) -> str:
     return ", ".join(words)
 
 
-def failure_text(trial: Trial) -> str:
-    return printable(cause_of(trial.error or "")[:300])
+def lead_text(history: History) -> str:
+    """The best value, the size of the front, or why there is neither."""
+    if history.best is not None:
+        return f"best {brief(history.best.value, 6)}"
+    if front := history.front:
+        return f"{counted(len(front), 'trial')} on the front"
+    return "no feasible trial yet" if history.counts["done"] else "no result yet"
 
 
-def seconds_left(history: History, now: float | None = None) -> float | None:
-    """Until the first of the limits on trials and time, at the pace so far."""
-    run, spent = history.run, history.seconds(now)
-    estimates = []
-    if run is not None and run.time_limit is not None:
-        estimates.append(run.time_limit - spent)
-    if run is not None and run.trials is not None and history.finished:
-        estimates.append(spent / history.finished * (run.trials - history.finished))
-    return max(min(estimates), 0.0) if estimates else None
+def constraints_text(history: History) -> str:
+    return ", ".join(
+        f"{name} {sign} {bound:g}"
+        for name, bounds in history.definition.constraints.items()
+        for sign, bound in zip((">=", "<="), bounds, strict=True)
+        if bound is not None
+    )
 
 
-def _state(history: History, writer: str | None) -> str:
-    if history.run is None:
-        return "open"
-    return "stopped" if history.stop_reason else "running" if writer else "killed"
+def state_text(history: History, writer: str | None) -> str:
+    return {
+        "open": "open for ask and tell",
+        "stopped": f"stopped: {STOP_REASONS.get(history.stop_reason or '', history.stop_reason)}",
+        "running": f"running in {writer}",
+        "killed": "not running: its driver was killed; run it again to resume",
+    }[summary.state(history, writer)]
+
+
+def time_text(history: History, now: float | None) -> str:
+    """`now` is None unless the study is running."""
+    left = None if now is None else summary.seconds_left(history, now)
+    estimate = "" if left is None else f", about {duration(left)} left"
+    return duration(history.seconds(now)) + estimate
+
+
+def bounds_text(history: History) -> str:
+    ends = [f"{name} is at its {end} bound" for name, end in summary.on_bounds(history).items()]
+    return f"{', '.join(ends)}; a wider range may hold better" if ends else ""
 
 
 def status_text(history: History, writer: str | None, now: float) -> str:
-    state, reason = _state(history, writer), history.stop_reason
-    words = {
-        "open": "open for ask and tell",
-        "stopped": f"stopped: {STOP_REASONS.get(reason or '', reason)}",
-        "running": f"running in {writer}",
-        "killed": "not running: its driver was killed; run it again to resume",
-    }
+    state = summary.state(history, writer)
     budget = f" (budget {history.run.trials})" if history.run and history.run.trials else ""
-    rows = [("State", words[state]), ("Trials", counts_text(history, state != "killed") + budget)]
+    rows = [("State", state_text(history, writer))]
+    rows.append(("Trials", counts_text(history, state != "killed") + budget))
     if history.run is not None:
-        until = now if state == "running" else None
-        left = seconds_left(history, now) if state == "running" else None
-        estimate = "" if left is None else f", about {duration(left)} left"
-        rows.append(("Time", duration(history.seconds(until)) + estimate))
-    causes = Counter(failure_text(t) for t in history.trials.values() if t.state == "failed")
-    rows += [("Failed", f"{count} x {cause}") for cause, count in causes.most_common(3)]
+        rows.append(("Time", time_text(history, now if state == "running" else None)))
+    if state == "open":
+        asked = [trial for trial in history.trials.values() if trial.state == "running"]
+        rows += _listed("Asked", [f"trial {t.id}: {params_text(history, t)}" for t in asked])
+    causes = [f"{len(trials)} x {cause}" for cause, trials in summary.failures(history)]
+    rows += _listed("Failed", causes, _MOST_CAUSES)
+    rows += [("Needs", constraints_text(history)), *_leaders(history)]
+    return table(*rows, ("Note", bounds_text(history)))
+
+
+def _leaders(history: History) -> list[Row]:
     if (best := history.best) is not None:
         extreme = "highest" if history.direction == "max" else "lowest"
-        rows.append(("Best", f"{best.value:.10g} ({extreme} {history.goal}, trial {best.id})"))
-        rows += [("", f"{name} = {checks.show(value)}") for name, value in best.params.items()]
-    return "\n".join(f"{label:8}{printable(text)}" for label, text in rows)
+        ago = f", {counted(history.since_best, 'trial')} ago" * bool(history.since_best)
+        return [
+            ("Best", f"{best.value:.10g} ({extreme} {history.goal}, trial {best.id}{ago})"),
+            *(("", f"{name} = {checks.show(value)}") for name, value in best.params.items()),
+            ("With", pairs(best.metrics, [n for n in best.metrics if n != history.goal], 6)),
+        ]
+    lines = [f"{outcome_text(history, t)} at {params_text(history, t)}" for t in history.front]
+    return _listed("Front", lines) or [("Best", lead_text(history))]
 
 
-def status_data(history: History, writer: str | None, now: float) -> dict[str, Any]:
-    best = history.best
-    return {
-        "state": _state(history, writer),
-        "stop_reason": history.stop_reason,
-        "goals": history.definition.goals,
-        "trials": {
-            s: history.counts[s] for s in ("done", "pruned", "failed", "running", "waiting")
-        },
-        "seconds": history.seconds(now if _state(history, writer) == "running" else None),
-        "best": best
-        and {
-            "id": best.id,
-            "value": best.value,
-            "params": {name: stored(value) for name, value in best.params.items()},
-            "metrics": best.metrics,
-        },
-    }
+def _listed(label: str, lines: list[str], most: int = _MOST_LISTED) -> list[Row]:
+    if len(lines) > most + 1:
+        lines = [*lines[:most], f"and {len(lines) - most} more; see --json or parbo export"]
+    return [("" if index else label, line) for index, line in enumerate(lines)]
+
+
+def table(*rows: Row) -> str:
+    """Rows that have a text. A terminal gets them wrapped, so that the labels stand clear."""
+    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
+    return "\n".join(
+        textwrap.fill(
+            printable(text),
+            max(width, 3 * _LABEL_WIDTH),
+            initial_indent=label.ljust(_LABEL_WIDTH),
+            subsequent_indent=" " * (_LABEL_WIDTH + 2),
+            break_on_hyphens=False,
+        )
+        for label, text in rows
+        if text
+    )

@@ -1,0 +1,88 @@
+"""Trials as JSON, as CSV and as a data frame."""
+
+from __future__ import annotations
+
+import csv
+import io
+import json
+from typing import Any
+
+from msgspec.structs import asdict
+
+from parbo.history import History
+from parbo.results import cause_of
+from parbo.trial import Trial
+from parbo.values import stored
+
+_FIELDS = [name for name in Trial.__struct_fields__ if name not in ("params", "metrics")]
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def plain(value: Any) -> Any:
+    """A parameter's value as JSON can hold it. Any other object becomes its description."""
+    if value is None or type(value) in (int, bool, str):
+        return value
+    if isinstance(value, list | tuple):
+        return list(map(plain, value))
+    if isinstance(value, dict):
+        return {str(key): plain(item) for key, item in value.items()}
+    form = stored(value)
+    return form["python"] if isinstance(form, dict) else form
+
+
+def trial_data(trial: Trial) -> dict[str, Any]:
+    return asdict(trial) | {"params": plain(trial.params)}
+
+
+def table(history: History) -> tuple[list[str], list[dict[str, Any]]]:
+    """The columns, and a row per trial. A row lacks its inactive parameters and absent metrics."""
+    rows = [
+        {name: getattr(trial, name) for name in _FIELDS}
+        | {f"params.{name}": value for name, value in trial.params.items()}
+        | {f"metrics.{name}": value for name, value in trial.metrics.items()}
+        for _, trial in sorted(history.trials.items())
+    ]
+    known = [f"params.{name}" for name in history.space.entries]
+    known += [f"metrics.{name}" for name in history.goals.required]
+    return list(dict.fromkeys([*_FIELDS, *known, *(name for row in rows for name in row)])), rows
+
+
+def to_dataframe(history: History) -> Any:
+    try:
+        import pandas as pd
+    except ModuleNotFoundError:
+        raise ModuleNotFoundError("to_dataframe needs pandas; run pip install pandas") from None
+    columns, rows = table(history)
+    return pd.DataFrame(rows, columns=columns)
+
+
+def to_json(history: History) -> str:
+    """A list with a trial on each line."""
+    lines = (
+        json.dumps(trial_data(trial) | {"steps": history.curves.get(trial.id, [])})
+        for _, trial in sorted(history.trials.items())
+    )
+    return "[\n" + ",\n".join(lines) + "\n]\n"
+
+
+def to_csv(history: History) -> str:
+    columns, rows = table(history)
+    writer = csv.writer(file := io.StringIO())
+    writer.writerow(columns)
+    for row in rows:
+        row["error"] = row["error"] and cause_of(row["error"])
+        given = {name: cell for name, cell in row.items() if cell is not None or _is_param(name)}
+        writer.writerow([_cell(given[name]) if name in given else "" for name in columns])
+    return file.getvalue()
+
+
+def _is_param(column: str) -> bool:
+    """There None is a value, and an empty cell means inactive."""
+    return column.startswith("params.")
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, str):  # an apostrophe keeps a spreadsheet from running it as a formula
+        is_risky = value.lstrip("'").lstrip().startswith(_FORMULA_STARTS) or "" < value < " "
+        return f"'{value}" if is_risky else value
+    return value if isinstance(value, int | float) else repr(value)
