@@ -36,6 +36,7 @@ class History:
         self.curves: dict[int, list[tuple[float, float | None]]] = {}  # reported steps, by trial
         self.since_best = 0  # trials that finished after the best one, or the front's latest
         self.run: RunStart | None = None  # the latest
+        self.run_starts: list[tuple[float, float]] = []  # each with the seconds run before it
         self.stop_reason: str | None = None
         self._last_event_at = 0.0
         self._earlier_runs_seconds = 0.0
@@ -93,6 +94,7 @@ class History:
                 self._define(event)
             case RunStart():
                 self._earlier_runs_seconds = self.seconds()
+                self.run_starts.append((event.at, self._earlier_runs_seconds))
                 self.run, self.stop_reason, self._last_event_at = event, None, event.at
             case RunStop():
                 self.stop_reason, self._last_event_at = event.reason, event.at

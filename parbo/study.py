@@ -25,6 +25,7 @@ from parbo.samplers import Sampler, SearchState, check_combination, make_sampler
 from parbo.samplers.bayes import BayesSampler
 from parbo.space import Params, Space, SpaceLike
 from parbo.trial import FINISHED, FORMAT, Definition, Drop, Event, Record, Report, State, Trial
+from parbo.views import export
 
 if TYPE_CHECKING:
     from parbo.bayes.settings import AcquisitionLike, BatchMethodLike, KernelLike
@@ -273,13 +274,7 @@ class Study:
 
     def to_dataframe(self) -> Any:
         """A pandas frame with a row per trial, and `params.NAME` and `metrics.NAME` columns."""
-        import pandas as pd
-
-        return pd.DataFrame(
-            {name: getattr(trial, name) for name in Trial.__struct_fields__ if name not in _NESTED}
-            | {f"{group}.{k}": v for group in _NESTED for k, v in getattr(trial, group).items()}
-            for trial in self.trials
-        )
+        return export.to_dataframe(self.history)
 
     def close(self) -> None:
         """Let another process write to the study's folder. All is saved already."""
@@ -368,9 +363,6 @@ class Study:
             return self.space.key(given.params) == self.space.key(trial.params)
         except (KeyError, ValueError):
             return False
-
-
-_NESTED = ("params", "metrics")
 
 
 def load(path: PathLike) -> Study:
