@@ -4,17 +4,26 @@ from __future__ import annotations
 
 import logging
 import math
+import os
+import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import ray
 
+from parbo.executors.ray import FIXED_CLUSTER
 from parbo.executors.ray.local import GIGABYTE
 
 logger = logging.getLogger("parbo")
 
+Node = Mapping[str, Any]  # an item of `ray.nodes()`
+
 _REFRESH_SECONDS = 1.0
+_ANSWER_SECONDS = 0.1
+_SILENT_HEAD_SECONDS = 20.0
+_FIRST_DEMAND = 64  # trials that an empty cluster is asked for; after that it doubles
 _RAY_NAMES = {"cpu": "CPU", "gpu": "GPU", "memory_gb": "memory"}
 
 
@@ -35,16 +44,37 @@ def task_options(needs: Mapping[str, float]) -> dict[str, Any]:
     }
 
 
+def trials_on(node: Node, needs: Mapping[str, float]) -> int:
+    have = node["Resources"] if node["Alive"] else {}
+    amounts = _in_ray_units(needs) or {"CPU": 1}
+    return min(int(have.get(name, 0) / amount + 1e-6) for name, amount in amounts.items())
+
+
+def shortage(nodes: Iterable[Node], needs: Mapping[str, float]) -> str:
+    """In words: what a trial needs, beside the most that a node has."""
+    have = [node["Resources"] for node in nodes if node["Alive"]]
+
+    def most(name: str) -> float:
+        amount: float = max((node.get(_RAY_NAMES.get(name, name), 0) for node in have), default=0)
+        return amount / GIGABYTE if name == "memory_gb" else amount
+
+    asked = ", ".join(f"{name} = {amount:g}" for name, amount in needs.items())
+    found = ", ".join(f"{name} = {most(name):.3g}" for name in needs)
+    return f"no node has the resources of a trial ({asked}; the most on a node is {found})"
+
+
 class Cluster:
     def __init__(self, needs: Mapping[str, float]) -> None:
         self._needs = needs
-        self._refreshed = -math.inf
+        self._asked = -math.inf
+        self._question: threading.Thread | None = None
+        self._answer: list[Node] | None = None
         self._alive: set[str] = set()
         self._dead: set[str] = set()
         self._capacity: int | None = None
         self._wanted = 0
         self._demand: list[Any] = []
-        self._placeholder = ray.remote(**task_options(needs))(lambda: None)
+        self._placeholder = ray.remote(max_calls=0, **task_options(needs))(lambda: None)
 
     def capacity(self, wanted: int) -> int:
         self._wanted = wanted
@@ -59,27 +89,48 @@ class Cluster:
     def withdraw_demand(self) -> None:
         for placeholder in self._demand:
             ray.cancel(placeholder)
+        if self._question is not None:
+            self._question.join(_REFRESH_SECONDS)  # it must not meet ray.shutdown
 
     def _refresh(self) -> None:
-        if time.monotonic() - self._refreshed < _REFRESH_SECONDS:
-            return
-        self._refreshed = time.monotonic()
-        nodes = {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
-        self._dead |= self._alive - set(nodes)
-        self._alive = set(nodes)
-        capacity = sum(map(self._trials_on, nodes.values()))
-        if capacity == 0 and self._capacity != 0:
-            asked = ", ".join(f"{name} = {amount:g}" for name, amount in self._needs.items())
-            logger.warning("no node has the resources of a trial (%s); waiting for one", asked)
-        self._capacity = capacity
-        self._show_demand(min(self._wanted - capacity, max(capacity, 1)))
+        """Asks in a thread, so that a driver whose head is gone can still save and stop."""
+        waited = time.monotonic() - self._asked
+        if self._question is not None and self._question.is_alive():
+            if waited > _SILENT_HEAD_SECONDS:
+                logger.warning(
+                    "Ray's head does not answer. If it stays so, Ray ends this process; "
+                    "all finished trials are saved"
+                )
+                self._asked = math.inf
+        elif self._answer is None and abs(waited) >= _REFRESH_SECONDS:
+            self._asked = time.monotonic()
+            self._question = threading.Thread(target=self._ask, daemon=True)
+            self._question.start()
+            self._question.join(_SILENT_HEAD_SECONDS if self._capacity is None else _ANSWER_SECONDS)
+        if self._answer is not None:
+            nodes, self._answer = self._answer, None
+            self._follow(nodes)
 
-    def _trials_on(self, node: Mapping[str, float]) -> int:
-        needs = _in_ray_units(self._needs) or {"CPU": 1}
-        return min(int(node.get(name, 0) / amount + 1e-6) for name, amount in needs.items())
+    def _ask(self) -> None:
+        with suppress(ray.exceptions.RayError):  # the next question may be answered
+            self._answer = ray.nodes()
+
+    def _follow(self, nodes: list[Node]) -> None:
+        alive = {node["NodeID"] for node in nodes if node["Alive"]}
+        self._dead |= self._alive - alive
+        self._alive = alive
+        capacity = sum(trials_on(node, self._needs) for node in nodes)
+        if capacity == 0 and self._capacity != 0:
+            logger.warning("%s; waiting for one", shortage(nodes, self._needs))
+        self._capacity = capacity
+        if FIXED_CLUSTER not in os.environ:
+            self._show_demand(min(self._wanted - capacity, capacity or _FIRST_DEMAND))
 
     def _show_demand(self, missing: int) -> None:
-        """An autoscaler acts on waiting tasks. These are empty: a proposal would go stale."""
+        """An autoscaler acts on waiting tasks. These are empty: a proposal would go stale.
+
+        Unlike `request_resources`, they end with a killed driver and override no one's request.
+        """
         if self._demand:
             self._demand = ray.wait(self._demand, num_returns=len(self._demand), timeout=0)[1]
         self._demand += [self._placeholder.remote() for _ in range(missing - len(self._demand))]
