@@ -26,6 +26,7 @@ CRASH_NAME = "crash.log"
 TERMINATED = "Terminated by SIGTERM"
 
 _MOST_LOG_BYTES = 10 * 2**20
+_SLURM_SIGNAL_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,10 @@ def perform(
         outcome = evaluate(work.objective, work.params(searched), run.required, trial, send)
         if outcome.error:
             print(outcome.error, file=sys.stderr)
+            if "SLURM_JOB_ID" in os.environ:
+                # Slurm may be ending the job, and have reached the objective's children first.
+                faulthandler.cancel_dump_traceback_later()
+                time.sleep(_SLURM_SIGNAL_SECONDS)
         return outcome
 
 
