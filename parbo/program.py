@@ -45,7 +45,7 @@ class Program:
                     )
         return False
 
-    def _own_files(self) -> dict[int, Path]:
+    def own_files(self) -> dict[int, Path]:
         """The program and its scripts that lie by the sweep file, by their place in the command."""
         files = {}
         for index, word in enumerate(self.words):
@@ -58,14 +58,14 @@ class Program:
     def version(self) -> str:
         """Changes with the command and with those files, wherever they have been copied to."""
         digest = hashlib.sha256(repr(self.words).encode())
-        for path in self._own_files().values():
+        for path in self.own_files().values():
             if path.is_relative_to(self._folder):
                 with path.open("rb") as file:
                     digest.update(hashlib.file_digest(file, "sha256").digest())
         return digest.hexdigest()[:16]
 
     def objective(self, goals: object) -> Command:
-        files = self._own_files()
+        files = self.own_files()
         self._check_program(files.get(0))
         groups: list[list[Argument]] = []
         for index, argument in enumerate(self._arguments):

@@ -1,0 +1,77 @@
+"""`job.json` in a study's folder: the job that runs the study, and how to ask after it."""
+
+from __future__ import annotations
+
+import importlib
+import os
+from pathlib import Path
+from typing import NamedTuple, Protocol, cast
+
+import msgspec
+
+NAME = "job.json"
+
+_MODULES = {"slurm": "slurm.controller", "ray": "ray_jobs.api", "kuberay": "kuberay.kubectl"}
+
+
+class State(NamedTuple):
+    name: str  # the scheduler's own word
+    active: bool  # whether the job runs or will run
+    detail: str = ""
+    succeeded: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.detail})" if self.detail else self.name
+
+
+class Job(msgspec.Struct, frozen=True, omit_defaults=True):
+    scheduler: str
+    id: str
+    study: str  # its folder, as the job sees it
+    where: dict[str, str] = {}  # what else the scheduler needs to find the job
+    log: str | None = None  # a file, if the scheduler writes one
+    exit_status: int | None = None  # for when Slurm has forgotten the job
+    idle_requeues: int = 0  # in a row, with no trial finished
+
+    def __str__(self) -> str:
+        return f"{self.scheduler} job {self.id}"
+
+    def state(self) -> State:
+        return self._scheduler().state(self)
+
+    def cancel(self) -> None:
+        self._scheduler().cancel(self)
+
+    def read_log(self) -> str:
+        return self._scheduler().read_log(self)
+
+    def save(self, folder: Path) -> None:
+        draft = folder / f"{NAME}.{os.getpid()}"
+        draft.write_bytes(msgspec.json.format(msgspec.json.encode(self)) + b"\n")
+        draft.replace(folder / NAME)
+
+    def _scheduler(self) -> Scheduler:
+        return cast(Scheduler, importlib.import_module(f"parbo.submit.{_MODULES[self.scheduler]}"))
+
+
+class Scheduler(Protocol):
+    """A module of these functions. Each raises `OSError` if the scheduler cannot be asked."""
+
+    def state(self, job: Job) -> State: ...
+
+    def cancel(self, job: Job) -> None: ...
+
+    def read_log(self, job: Job) -> str: ...
+
+
+def find_job(folder: Path) -> Job | None:
+    """The job that was last submitted for the study in `folder`."""
+    try:
+        job = msgspec.json.decode((folder / NAME).read_bytes(), type=Job)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except ValueError:
+        job = None
+    if job is None or job.scheduler not in _MODULES:
+        raise ValueError(f"{folder / NAME} is damaged; delete it, since it holds no results")
+    return job

@@ -1,0 +1,76 @@
+"""Applies a RayJob with kubectl, asks after it, and suspends it."""
+
+from __future__ import annotations
+
+import json
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from parbo.submit.job import Job, State
+from parbo.submit.programs import Refused, call
+
+_ENDED = ("Complete", "Failed", "Suspended", "ValidationFailed")
+
+
+def _kubectl(job: Job, *arguments: str, text: str = "") -> str:
+    where = [f"--{key}={job.where[key]}" for key in ("context", "namespace") if key in job.where]
+    return call("kubectl", *where, *arguments, text=text, seconds=120)
+
+
+def submit(job: Job, manifest: str) -> Job:
+    try:
+        job = _pinned(job)
+        if (earlier := state(job)).active:
+            raise ValueError(
+                f"the study has {job} already, which is {earlier.name}; "
+                "wait for it, end it with `parbo stop`, or use another path"
+            )
+        apply = ["apply", "--server-side", "--field-manager=parbo", "--filename=-"]
+        # A finished RayJob never runs again, so it is replaced, if the new one would be accepted.
+        _kubectl(job, *apply, "--force-conflicts", "--dry-run=server", text=manifest)
+        _kubectl(job, "delete", f"rayjob/{job.id}", "--ignore-not-found", "--cascade=foreground")
+        _kubectl(job, *apply, "--force-conflicts", text=manifest)
+    except Refused as error:
+        raise ValueError(
+            f"kubectl: {error}; check the context, and that the cluster has KubeRay's operator"
+        ) from None
+    return job
+
+
+def _pinned(job: Job) -> Job:
+    """With today's context and namespace, so that the job is found after they are switched."""
+    with suppress(Refused, LookupError, ValueError):  # inside a pod there is no context
+        config = json.loads(_kubectl(job, "config", "view", "--minify", "--output=json"))
+        current = config["contexts"][0]
+        namespace = current["context"].get("namespace", "default")
+        return replace(job, where={"context": current["name"], "namespace": namespace} | job.where)
+    return job
+
+
+def state(job: Job) -> State:
+    found = _kubectl(job, "get", f"rayjob/{job.id}", "--ignore-not-found", "--output=json")
+    if not found.strip():
+        return State("Deleted", False)
+    status = json.loads(found).get("status", {})
+    name = status.get("jobDeploymentStatus") or "New"
+    if name == "Complete" and status.get("jobStatus") not in (None, "SUCCEEDED"):
+        return State(name, False, status["jobStatus"])
+    detail = status.get("message", "").partition("\n")[0] if "Failed" in name else ""
+    return State(name, name not in _ENDED, detail[:300], name == "Complete")
+
+
+def cancel(job: Job) -> None:
+    """Suspended, its pods go and the RayJob stays."""
+    patch = json.dumps({"spec": {"suspend": True}})
+    _kubectl(job, "patch", f"rayjob/{job.id}", "--type=merge", f"--patch={patch}")
+
+
+def read_log(job: Job) -> str:
+    """The submitter's, which follows the driver's and outlives the cluster."""
+    try:
+        return _kubectl(job, "logs", f"job/{job.id}", "--pod-running-timeout=1s")
+    except Refused:
+        if state(job).active:  # it has not started yet
+            return ""
+        raise

@@ -1,0 +1,1 @@
+"""Slurm: the batch script, the queue, and Ray inside an allocation."""
