@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from parbo import __version__
-from parbo.cli import by_hand, export, run, status
+from parbo.cli import by_hand, export, jobs, run, status, submit
 from parbo.errors import RunFailed
 from parbo.interrupts import EXIT_CODES
 
@@ -40,7 +40,17 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[run.run, status.status, status.stop, export.export, by_hand.ask, by_hand.tell],
+    commands=[
+        run.run,
+        status.status,
+        status.stop,
+        export.export,
+        by_hand.ask,
+        by_hand.tell,
+        submit.submit,
+        submit.with_ray,
+        jobs.logs,
+    ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="parbo")
@@ -51,6 +61,7 @@ def main() -> None:
     Examples:
       parbo run sweep.toml
       parbo run sweep.toml --trials 200 --workers 8
+      parbo submit slurm sweep.toml
       parbo status runs/svm
       parbo stop runs/svm
     """

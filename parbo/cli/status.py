@@ -8,6 +8,7 @@ from pathlib import Path
 
 import click
 
+from parbo.cli import jobs
 from parbo.interrupts import STOP_FILE
 
 _STOP_WAIT_SECONDS = 60
@@ -23,9 +24,12 @@ def status(folder: Path, as_json: bool) -> None:
     from parbo.views.text import status_data, status_text
 
     folder = check_path(folder)
-    writer = Claim(folder).writer()  # first, or a run that ends just now would look killed
-    facts = read_history(folder), writer, time.time()
-    click.echo(json.dumps(status_data(*facts), indent=2) if as_json else status_text(*facts))
+    text, data = jobs.report(folder)
+    if data.get("state") != "submitted":  # else its journal is yet to come, or on the cluster
+        writer = Claim(folder).writer()  # first, or a run that ends just now would look killed
+        facts = read_history(folder), writer, time.time()
+        text, data = f"{status_text(*facts)}\n{text}".rstrip(), status_data(*facts) | data
+    click.echo(json.dumps(data, indent=2) if as_json else text)
 
 
 @click.command()
@@ -35,10 +39,11 @@ def stop(folder: Path) -> None:
     from parbo.claim import Claim
     from parbo.journal import check_path, find
 
-    folder = find(check_path(folder)).parent
+    folder = check_path(folder)
     claim = Claim(folder)
     if claim.writer() is None:
-        click.echo(f"The study in {folder} is not running.")
+        if not jobs.cancel(folder):
+            click.echo(f"The study in {find(folder).parent} is not running.")
         return
     deadline = time.monotonic() + _STOP_WAIT_SECONDS
     while (writer := claim.writer()) is not None:
@@ -47,4 +52,5 @@ def stop(folder: Path) -> None:
         (folder / STOP_FILE).touch()  # each time: a driver that is starting clears old requests
         time.sleep(0.1)
     (folder / STOP_FILE).unlink(missing_ok=True)
+    jobs.await_end(folder)
     click.echo(f"Stopped; all is saved. To resume, run it again with the path {folder}")

@@ -1,0 +1,66 @@
+"""What `parbo submit ray` would send. tests/cluster has the real cluster."""
+
+import json
+import shlex
+
+import pytest
+
+ADDRESS = 'address = "http://head:8265/"'
+
+
+@pytest.fixture(autouse=True)
+def no_cluster_named(monkeypatch):
+    monkeypatch.delenv("RAY_API_SERVER_ADDRESS", raising=False)
+
+
+def test_the_code_is_shipped_and_the_study_is_outside_the_copy(cli, sweep, monkeypatch):
+    monkeypatch.setenv("RAY_AUTH_TOKEN", "hush")
+    file = sweep(f"[ray]\n{ADDRESS}\nruntime_env = {{ pip = ['six'] }}", folder="it's $a")
+    text = cli("submit", "ray", file, "--dry-run")
+    job = json.loads(text)
+    assert job["address"] == "http://head:8265"
+    assert shlex.split(job["entrypoint"])[-3:] == [
+        "sweep.toml",
+        f"--path={file.parent}/runs/a",
+        "--address=auto",
+    ]
+    assert job["runtime_env"]["working_dir"] == str(file.parent)
+    assert job["runtime_env"]["pip"] == ["six"]
+    assert "/runs/a/" in job["runtime_env"]["excludes"]
+    assert "hush" not in text
+
+
+def test_storage_moves_the_study_and_the_environment_names_the_cluster(cli, sweep, monkeypatch):
+    monkeypatch.setenv("RAY_ADDRESS", "https://ray.example.com")
+    job = json.loads(cli("submit", "ray", sweep('[ray]\nstorage = "~/s"'), "--dry-run"))
+    assert (job["address"], job["study"]) == ("https://ray.example.com", "~/s/runs/a")
+
+
+def test_code_above_the_sweep_file_needs_working_dir(cli, sweep):
+    sweep()
+    file = sweep(f"[ray]\n{ADDRESS}", folder="configs")
+    file.write_text(file.read_text().replace("train.py", "../train.py"))
+    assert "set working_dir" in cli("submit", "ray", file, "--dry-run", expect=2)
+    file.write_text(file.read_text() + 'working_dir = ".."')
+    assert " run configs/sweep.toml " in cli("submit", "ray", file, "--dry-run")
+
+
+@pytest.mark.parametrize(
+    ("table", "words"),
+    [
+        ("", "no cluster is named"),
+        ('adress = "head"', "did you mean 'address'"),
+        ('address = "ray://head:10001"', "is not a dashboard's"),
+        ('address = "http://me:hush@head"', "must hold no password"),
+        (f'{ADDRESS}\nstorage = "results"', "Ray's temporary folder"),
+        (f'{ADDRESS}\nstorage = "/tmp/x/../ray/results"', "Ray's temporary folder"),
+        (f'{ADDRESS}\nenv_vars = {{ RAY_AUTH_TOKEN = "hush" }}', "would show RAY_AUTH_TOKEN"),
+        (f"{ADDRESS}\nenv_vars = {{ N = 1 }}", "env_vars"),
+        (f"{ADDRESS}\nruntime_env = {{ working_dir = '.' }}", "move it up"),
+    ],
+)
+def test_mistakes_are_refused(cli, sweep, table, words):
+    message = cli("submit", "ray", sweep(f"[ray]\n{table}"), "--dry-run", expect=2)
+    assert "sweep.toml: [ray]: " in message
+    assert words in message
+    assert "hush" not in message
