@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint
+.PHONY: setup demo test test-cluster lint
 
 setup: .venv/installed
 
@@ -15,6 +15,9 @@ demo: setup
 
 test: setup
 	$(BIN)/pytest
+
+test-cluster: setup
+	PATH="$(CURDIR)/$(BIN):$$PATH" clusters/testbed.py run pytest tests/cluster
 
 lint: setup
 	$(BIN)/ruff check .

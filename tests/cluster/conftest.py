@@ -1,0 +1,35 @@
+import shutil
+import subprocess
+
+import pytest
+
+from tests.cluster.support import on, run
+
+HEAD = "node1:6379"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def in_test_bed():
+    if shutil.which("testbed") is None:
+        pytest.exit("these tests need the test bed's hosts; run `make test-cluster`")
+
+
+@pytest.fixture(scope="module")
+def start_ray(tmp_path_factory):
+    """Starts Ray nodes as a site would, with one token. The head is node1."""
+    token = tmp_path_factory.mktemp("ray") / "token"
+    token.write_text("a-token-that-must-stay-secret")
+    hosts = set()
+
+    def start_ray(host, *options):
+        hosts.add(host)
+        role = ["--head", "--dashboard-host=0.0.0.0"] if host == "node1" else [f"--address={HEAD}"]
+        command = on(host, "ray", "start", *role, "--object-store-memory=100000000", *options)
+        with token.with_name(f"{host}.log").open("w") as log:
+            subprocess.run(command, stdout=log, stderr=log, cwd="/", check=True)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RAY_AUTH_TOKEN_PATH", str(token))
+        yield start_ray
+    for host in hosts:
+        run("testbed", "crash", host, cwd="/")
