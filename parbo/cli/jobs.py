@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from parbo.cli.arguments import study_argument
+
 if TYPE_CHECKING:
     from parbo.submit.job import Job
 
@@ -18,13 +20,11 @@ _END_WAIT_SECONDS = 60
 
 
 @click.command()
-@click.argument("folder", type=Path)
+@study_argument
 @click.option("-f", "--follow", is_flag=True, help="Go on until the job ends; exit 1 if it fails.")
 def logs(folder: Path, follow: bool) -> None:
-    """Print the log of the job that was submitted for the study in FOLDER."""
-    from parbo.journal import check_path
-
-    print_log(check_path(folder), follow)
+    """Print the log of the job that was submitted for STUDY."""
+    print_log(folder, follow)
 
 
 def print_log(folder: Path, follow: bool) -> None:

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from parbo.submit.job import Job
     from parbo.submit.request import Request
 
+_ONLY_FOR_A_RUN = ("address", "as_json", "progress")
+
 Plan = tuple[str, Callable[[], "Job"]]  # what a dry run prints, and what a real one does
 
 
@@ -57,7 +59,7 @@ def _scheduler(name: str, *own: click.Option) -> Callable[[Callable[..., Plan]],
                 print_log(request.folder, follow=True)
 
         params = [
-            *(param for param in run.params if param.name != "address"),
+            *(param for param in run.params if param.name not in _ONLY_FOR_A_RUN),
             *own,
             click.Option(["--dry-run"], is_flag=True, help="Print what would be submitted."),
             click.Option(["-f", "--follow"], is_flag=True, help="Show the log until the job ends."),
