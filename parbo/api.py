@@ -97,6 +97,8 @@ def check_options(space: Space, options: Mapping[str, Any]) -> RunOptions:
             raise TypeError(f"expected a list of params, got {checks.show(enqueue)}; put it in [ ]")
         for params in enqueue:
             study.enqueue(params)
+    if options.get("valid") is not None and isinstance(options.get("sampler", ""), str):
+        study.ask()  # a rule that raises, or accepts nothing
     is_finite = space.size < math.inf or options.get("sampler") == "grid"
     if not run.has_limit and (options.get("allow_repeats") or not is_finite):
         raise ValueError("nothing would end this run; give trials, time_limit, target or patience")

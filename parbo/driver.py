@@ -27,6 +27,7 @@ _FAILURES_TO_GIVE_UP = 16
 _BUGS_TO_GIVE_UP = 5
 _BUG = re.compile(
     r"(Name|UnboundLocal|Attribute|Key|Type|Import|ModuleNotFound|Syntax|FileNotFound)Error"
+    r"|the result is None"
 )
 
 
@@ -53,6 +54,7 @@ class Driver:
         self._exhausted = False
         self._any_result = False
         self._early_errors: list[str] = []  # of the trials that failed before the first result
+        self._failures_to_give_up = _FAILURES_TO_GIVE_UP
 
     def run(self) -> None:
         """Run until a limit is reached, and leave the reason in `study.stop_reason`."""
@@ -69,7 +71,8 @@ class Driver:
                 self._end("error")
             raise
         nothing_worked = self._early_errors and not self._history.results
-        self._end("failed" if nothing_worked and reason in ("trials", "exhausted") else reason)
+        is_limit = reason in ("trials", "time_limit", "exhausted")
+        self._end("failed" if nothing_worked and is_limit else reason)
         if self._history.stop_reason == "failed":
             error = RunFailed(
                 f"all {len(self._early_errors)} trials of this run failed; mend the objective and "
@@ -82,19 +85,24 @@ class Driver:
         study = self._study
         study.clock = self._executor.now
         # After a run in which all failed, the mend may be outside the code: a package, a file.
-        again = ["running"]
-        if self._history.stop_reason == "failed" and not self._history.results:
-            again.append("failed")
-        for trial in study.trials:
-            if trial.state in again:
-                study.requeue(trial)
+        if self._history.stop_reason == "failed":
+            assert self._history.run is not None
+            since = self._history.run.at if self._history.results else -math.inf
+            for trial in study.trials:
+                if trial.state == "failed" and (trial.ended or 0) >= since:
+                    self._failures_to_give_up += 1  # or every run would end at the same points
+                    study.requeue(trial)
+        self._requeue_running()
         study.record(RunStart(study.clock(), self._options.trials, self._options.time_limit))
 
     def _end(self, reason: str) -> None:
+        self._requeue_running()
+        self._study.record(RunStop(self._executor.now(), reason))
+
+    def _requeue_running(self) -> None:
         for trial in self._study.trials:
             if trial.state == "running":
                 self._study.requeue(trial)
-        self._study.record(RunStop(self._executor.now(), reason))
 
     def _seconds_left(self) -> float:
         limit = self._options.time_limit
@@ -113,7 +121,7 @@ class Driver:
             return "trials"
         if self._options.out_of_patience(self._history):
             return "patience"
-        if not self._any_result and _hopeless(self._early_errors):
+        if not self._any_result and _hopeless(self._early_errors, self._failures_to_give_up):
             return "failed"
         return "exhausted" if self._exhausted else None
 
@@ -191,9 +199,9 @@ class Driver:
         return self._study.fail(trial_id, error, ended=outcome.at)
 
 
-def _hopeless(errors: list[str]) -> bool:
+def _hopeless(errors: list[str], most: int) -> bool:
     """Whether these first errors mean a broken objective, rather than a bad region of the space."""
-    if len(errors) >= _FAILURES_TO_GIVE_UP:
+    if len(errors) >= most:
         return True
     causes = set(map(cause_of, errors))
     is_one_bug = len(causes) == 1 and _BUG.match(causes.pop()) is not None

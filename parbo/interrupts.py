@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import math
+import os
 import signal
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +17,9 @@ STOP_FILE = "stop"
 _REASONS = {signal.SIGINT: "interrupted", signal.SIGTERM: "terminated", signal.SIGHUP: "hangup"}
 EXIT_CODES = {reason: 128 + number for number, reason in _REASONS.items()}
 
+# Sooner than this, a second Ctrl-C is the same one, passed on by a launcher.
+_INSIST_SECONDS = 2.0
+
 
 class Interrupts:
     def __init__(self, folder: Path) -> None:
@@ -22,6 +28,8 @@ class Interrupts:
         self._on_main_thread = threading.current_thread() is threading.main_thread()
         self._previous: dict[int, Any] = {}
         self._breaking_in = False
+        self._process = os.getpid()
+        self._insist_at = math.inf
         self._closed = threading.Event()
         self._watcher = threading.Thread(target=self._watch, daemon=True)
 
@@ -71,8 +79,12 @@ class Interrupts:
             raise KeyboardInterrupt
 
     def _handle(self, number: int, frame: object) -> None:
+        if os.getpid() != self._process:  # a child that an objective forked
+            signal.signal(number, signal.SIG_DFL)
+            signal.raise_signal(number)
         self.reason = self.reason or _REASONS[signal.Signals(number)]
-        if self._breaking_in:
+        self._insist_at = min(self._insist_at, time.monotonic() + _INSIST_SECONDS)
+        if self._breaking_in or (number == signal.SIGINT and time.monotonic() > self._insist_at):
             raise KeyboardInterrupt
 
     def _watch(self) -> None:

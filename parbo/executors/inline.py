@@ -63,8 +63,11 @@ class InlineExecutor:
             redirect_stderr(_Tee(sys.stderr, log)),
             self._interrupts.breaking_in(),
         ):
-            outcome = evaluate(self._objective, attempt.params, self._required, trial, send)
-            messages.append((attempt, outcome))
+            if self._interrupts.reason is None:
+                outcome = evaluate(self._objective, attempt.params, self._required, trial, send)
+                # Some libraries catch Ctrl-C and return a model that is half trained.
+                if self._interrupts.reason is None:
+                    messages.append((attempt, outcome))
         return messages
 
 

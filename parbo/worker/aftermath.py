@@ -7,11 +7,10 @@ import time
 from collections.abc import Collection
 from contextlib import suppress
 
-import psutil
-
 from parbo.results import error_text
+from parbo.worker import children
 from parbo.worker.evaluation import LOG_NAME, Outcome
-from parbo.worker.task import CRASH_NAME, MARKER, TERMINATED, Place, collect_log
+from parbo.worker.task import CRASH_NAME, TERMINATED, Place, collect_log
 
 # When a job is cancelled its workers die first. The wait lets the node or the driver follow.
 _SHUTDOWN_GRACE_SECONDS = 1.0
@@ -25,25 +24,8 @@ def clear_up(run_id: str, cancelled: Collection[Place]) -> None:
 
 
 def _end_children(marker: str, places: Collection[Place]) -> None:
-    """Kill what trials started, also in new sessions: all that has their marker or their log."""
     logs = {os.path.realpath(place.folder / LOG_NAME) for place in places}
-    for _ in range(10):  # again, for any that were forked meanwhile
-        children = [p for p in psutil.process_iter() if _descends(p, marker, logs)]
-        for child in children:
-            with suppress(psutil.Error):
-                child.kill()
-        if not children:
-            return
-        time.sleep(0.02)
-
-
-def _descends(process: psutil.Process, marker: str, logs: set[str]) -> bool:
-    with suppress(psutil.Error, OSError):
-        return process.pid != os.getpid() and (
-            process.environ().get(MARKER, "").startswith(marker)
-            or os.readlink(f"/proc/{process.pid}/fd/2") in logs
-        )
-    return False
+    children.end(marker, lambda pid: os.readlink(f"/proc/{pid}/fd/2") in logs)
 
 
 def examine(place: Place, timeout: float | None, known_cause: str | None) -> tuple[Outcome, bytes]:

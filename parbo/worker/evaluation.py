@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import os
+import sys
 import time
 import traceback
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -68,6 +71,7 @@ def evaluate(
 ) -> Outcome:
     global _current  # noqa: PLW0603
     reporter = Reporter(send, required[0])
+    directory, streams = os.getcwd(), (sys.stdout, sys.stderr)
     outer, _current = _current, (trial, reporter)
     try:
         outcome = outcome_of(objective(_copy_containers(params)), required, time.time())
@@ -76,8 +80,12 @@ def evaluate(
     except BaseException as error:
         reporter.pruned |= isinstance(error, Pruned)
         outcome = failure(error)
-    finally:
+    finally:  # the next trial in this process starts as this one did
         _current = outer
+        reporter.close()
+        sys.stdout, sys.stderr = streams
+        with suppress(OSError):
+            os.chdir(directory)
     if reporter.pruned:  # also if a framework caught the exception, or wrapped it in its own
         outcome = Outcome(outcome.at, pruned=True)
     return replace(outcome, steps=reporter.unsent)

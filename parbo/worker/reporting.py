@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 import threading
 import time
 from collections.abc import Callable
@@ -25,17 +26,25 @@ class Reporter:
         self._send, self._goal, self._clock = send, goal, clock
         self._sent_step, self._sent_at = 0.0, clock()
         self._lock = threading.Lock()
+        self._process: int | None = os.getpid()
 
     def report(self, step: object, value: object) -> None:
         step, value = read_step(step, value, self._goal)
+        if os.getpid() != self._process:
+            return  # a forked child must touch neither Ray nor the journal
         with self._lock:
-            if not self.pruned:
+            if self._process and not self.pruned:
                 self.unsent.append((step, value))
                 is_due = step >= _MOST_GROWTH * self._sent_step or math.isnan(value)
                 if is_due or self._clock() - self._sent_at >= _MOST_SECONDS:
                     self._flush(step)
         if self.pruned:
             raise Pruned(f"the trial is ended early, at step {self._sent_step:g}")
+
+    def close(self) -> None:
+        """Silence any thread that outlives the trial."""
+        with self._lock:
+            self._process = None
 
     def _flush(self, step: float) -> None:
         go_on = self._send(self.unsent)

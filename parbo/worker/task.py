@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import faulthandler
+import math
 import os
 import signal
 import socket
@@ -12,21 +13,24 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from threadpoolctl import threadpool_limits
 
+from parbo.results import Step
+from parbo.worker import children
 from parbo.worker.evaluation import LOG_NAME, CurrentTrial, Outcome, evaluate, failure
 from parbo.worker.payload import Payload, Work
 from parbo.worker.reporting import Send
 
-MARKER = "PARBO_WORKER"  # in the environment of every process that a trial starts
-CRASH_NAME = "crash.log"
+CRASH_NAME = ".crash"
 TERMINATED = "Terminated by SIGTERM"
 
 _MOST_LOG_BYTES = 10 * 2**20
 _SLURM_SIGNAL_SECONDS = 2.0
+_IMPORT_SECONDS = 600.0  # the least that a worker gets to load the objective, whatever the timeout
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,7 @@ class Place:
 
 
 _opened: tuple[str, Work] | None = None
+_wardens: dict[str, BinaryIO] = {}  # for the latest run
 
 
 def begin(run: Run, trial_id: int) -> Place:
@@ -60,7 +65,10 @@ def begin(run: Run, trial_id: int) -> Place:
     parent.mkdir(mode=0o700, exist_ok=True)
     folder = parent / str(trial_id)
     folder.mkdir(exist_ok=True)
-    os.environ[MARKER] = marker = f"{run.id}:{os.getpid()}:"
+    os.environ[children.MARKER] = marker = f"{run.id}:{os.getpid()}:"
+    if run.id not in _wardens:
+        _wardens.clear()
+        _wardens[run.id] = children.start_warden()
     return Place(time.time(), socket.gethostname(), marker, folder, shared)
 
 
@@ -76,6 +84,7 @@ def perform(
     with _output_to(place.folder / LOG_NAME), _crash_report(place.folder / CRASH_NAME) as report:
         if _opened is None or _opened[0] != run.id:
             payload = fetch()
+            _Watchdog(run.timeout and max(run.timeout, _IMPORT_SECONDS), report)
             try:
                 _opened = run.id, payload.open()
             except (Exception, SystemExit) as error:
@@ -83,17 +92,38 @@ def perform(
             if run.threads:  # libraries that are loaded already have read OMP_NUM_THREADS
                 threadpool_limits(run.threads)
         work = _opened[1]
-        if run.timeout is not None:
-            # A thread in C that needs no GIL. Cancelling from the driver could hit the next trial.
-            faulthandler.dump_traceback_later(run.timeout, exit=True, file=report)
+        send = partial(_Watchdog(run.timeout, report).paused_for, send)
         outcome = evaluate(work.objective, work.params(searched), run.required, trial, send)
         if outcome.error:
-            print(outcome.error, file=sys.stderr)
+            with suppress(OSError, ValueError):
+                print(outcome.error, file=sys.stderr)
             if "SLURM_JOB_ID" in os.environ:
                 # Slurm may be ending the job, and have reached the objective's children first.
                 faulthandler.cancel_dump_traceback_later()
                 time.sleep(_SLURM_SIGNAL_SECONDS)
         return outcome
+
+
+class _Watchdog:
+    """A thread in C that needs no GIL. Cancelling from the driver could hit the next trial."""
+
+    def __init__(self, seconds: float | None, report: int) -> None:
+        self._report = report
+        self._set(seconds or math.inf)
+
+    def _set(self, seconds: float) -> None:
+        self._deadline = time.monotonic() + seconds
+        if seconds < math.inf:
+            faulthandler.dump_traceback_later(max(seconds, 1e-3), exit=True, file=self._report)
+
+    def paused_for(self, send: Send, steps: list[Step]) -> bool | None:
+        """A slow driver is no fault of the trial."""
+        left = self._deadline - time.monotonic()
+        faulthandler.cancel_dump_traceback_later()
+        try:
+            return send(steps)
+        finally:
+            self._set(left)
 
 
 def collect_log(place: Place) -> bytes:
@@ -115,7 +145,7 @@ def _output_to(path: Path) -> Iterator[None]:
     """By file descriptor, which also catches C libraries and child processes."""
     with ExitStack() as restore, path.open("ab") as log:
         for descriptor, stream in ((1, sys.stdout), (2, sys.stderr)):
-            stream.flush()
+            _flush(stream)
             saved = os.dup(descriptor)
             restore.callback(os.close, saved)
             restore.callback(os.dup2, saved, descriptor)

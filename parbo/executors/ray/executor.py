@@ -137,7 +137,7 @@ class RayExecutor:
             if isinstance(cause, exceptions.RayError) and cause is not error:
                 yield self._lost(flight, f"Ray could not deliver the objective ({cause!r})")
             else:
-                raise RuntimeError(
+                raise OSError(
                     f"a Ray worker could not begin a trial ({cause!r:.300}); every node needs "
                     "this version of parbo, and room for the trial's folder"
                 ) from error

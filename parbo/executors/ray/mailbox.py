@@ -14,6 +14,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from parbo.results import Step
 
 _START_SECONDS = 30.0
+_RETRY_SECONDS = 0.05
 
 
 class _Letters:
@@ -39,21 +40,23 @@ class Mailbox:
     """The driver's end. `handle` is ready when there is post."""
 
     def __init__(self, name: str) -> None:
+        self._name = name
+        self._open()
+
+    def _open(self) -> None:
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-        actor = ray.remote(
-            num_cpus=0, max_restarts=-1, max_concurrency=100_000, scheduling_strategy=here
-        )(_Letters)
-        self._actor = actor.options(name=name).remote()
+        actor = ray.remote(num_cpus=0, max_concurrency=100_000, scheduling_strategy=here)(_Letters)
+        self._actor = actor.options(name=self._name, get_if_exists=True).remote()
         self.handle = self._actor.exchange.remote({})
 
     def answer(self, judge: Callable[[int, list[Step]], bool]) -> None:
         try:
             letters = ray.get(self.handle)
-        except RayError:  # the actor is restarting, and the trials will send their steps again
-            letters = []
-        self.handle = self._actor.exchange.remote(
-            {key: judge(key, steps) for key, steps in letters}
-        )
+        except RayError:  # the trials will send their steps again
+            self._open()
+        else:
+            answers = {key: judge(key, steps) for key, steps in letters}
+            self.handle = self._actor.exchange.remote(answers)
 
     def close(self) -> None:
         ray.kill(self._actor)
@@ -65,17 +68,16 @@ class Sender:
     def __init__(self, name: str, key: int) -> None:
         self._name, self._key = name, key
         self._actor: Any = None
-        self._deadline = time.monotonic() + _START_SECONDS
+        self._patience = _START_SECONDS
 
     def __call__(self, steps: list[Step]) -> bool | None:
-        while self._actor is None:
+        while True:
             try:
-                self._actor = ray.get_actor(self._name)
-            except ValueError:  # the driver opens it when the first trial has begun
-                if time.monotonic() > self._deadline:
+                self._actor = self._actor or ray.get_actor(self._name)
+                return bool(ray.get(self._actor.ask.remote(self._key, steps)))
+            except (ValueError, RayError):  # the driver has yet to open it, or to replace it
+                self._actor = None
+                if self._patience <= 0:
                     return None
-                time.sleep(0.02)
-        try:
-            return bool(ray.get(self._actor.ask.remote(self._key, steps)))
-        except RayError:
-            return None
+                self._patience -= _RETRY_SECONDS
+                time.sleep(_RETRY_SECONDS)
