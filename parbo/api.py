@@ -35,12 +35,18 @@ OPTIONS = [*_RUN_OPTIONS, *_STUDY_OPTIONS, "enqueue"]
 
 def minimize(objective: Objective, space: SpaceLike, **options: Any) -> Study:
     """Search for the params at which `objective(params)` is lowest. See `optimize`."""
-    return optimize(objective, space, goals="min", **options)
+    return optimize(objective, space, **_with_goal("min", options))
 
 
 def maximize(objective: Objective, space: SpaceLike, **options: Any) -> Study:
     """Search for the params at which `objective(params)` is highest. See `optimize`."""
-    return optimize(objective, space, goals="max", **options)
+    return optimize(objective, space, **_with_goal("max", options))
+
+
+def _with_goal(direction: str, options: dict[str, Any]) -> dict[str, Any]:
+    if "goals" in options:
+        raise TypeError(f"{direction}imize has its own goal; call optimize to give goals")
+    return options | {"goals": direction}
 
 
 def optimize(

@@ -150,7 +150,8 @@ class History:
         self.trials[trial.id] = trial
         self.counts[trial.state] += 1
         self.next_id = max(self.next_id, trial.id + 1)
-        if self.stop_reason is None:
+        # Trials are queued and imported before a run starts, maybe days after the last was killed.
+        if self.stop_reason is None and trial.state != "waiting" and not trial.imported:
             self._last_event_at = record.at
         if trial.state == "waiting":
             self.waiting[trial.id] = trial

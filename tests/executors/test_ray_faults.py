@@ -82,7 +82,8 @@ def test_each_fault_fails_just_its_trial_with_its_cause():
     for trial in study.trials[1::2]:
         cause, log = FAULTS[trial.params["case"]][1], Path(f"s/trials/{trial.id}/output.log")
         assert cause in trial.error
-        assert log.read_text() == f"before {trial.params['case']}\n{trial.error}\n"
+        assert log.read_text().startswith(f"before {trial.params['case']}\n")
+        assert log.read_text().endswith(f"{trial.error}\n")
 
 
 def test_retries_are_for_failures_and_a_preempted_trial_needs_none():

@@ -120,6 +120,7 @@ def private_ray(needs: Mapping[str, float], workers: int | None) -> Iterator[Non
             "RAY_AUTH_TOKEN_PATH": str(folder / "token"),
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name: loopback only
             "RAY_USAGE_STATS_ENABLED": "0",
+            "PYTHONBREAKPOINT": os.environ.get("PYTHONBREAKPOINT"),  # so that it is put back
         }
         stack.enter_context(environment(variables))
         stack.enter_context(mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
@@ -132,6 +133,6 @@ def private_ray(needs: Mapping[str, float], workers: int | None) -> Iterator[Non
                 object_store_memory=store,
                 include_dashboard=False,
                 _memory=memory,
-                _temp_dir=str(folder),
+                _temp_dir=str(folder / "ray"),  # not `folder` itself: Ray opens it to all users
             )
         yield
