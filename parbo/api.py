@@ -94,7 +94,8 @@ def check_options(space: Space, options: Mapping[str, Any]) -> RunOptions:
     """Find every mistake in the options of `optimize`, before a folder is made or Ray starts."""
     checks.all_of("option", options, OPTIONS)
     run = RunOptions(**{name: options[name] for name in _RUN_OPTIONS if name in options})
-    study = Study(space, **{n: options[n] for n in _STUDY_OPTIONS if n in options and n != "path"})
+    in_memory = set(_STUDY_OPTIONS) - {"path", "warm_start"}  # Study checks these before it writes
+    study = Study(space, **{name: options[name] for name in in_memory if name in options})
     if run.target is not None and len(study.history.goals) > 1:
         raise ValueError("target needs one goal; stop by trials, time_limit or patience instead")
     with checks.at("enqueue"):

@@ -107,9 +107,9 @@ def _is_in_passing(event: Event) -> bool:
     return isinstance(event, Report)
 
 
-def check_path(path: object) -> Path:
+def check_path(path: object, what: str = "a folder") -> Path:
     if not isinstance(path, str | os.PathLike) or not os.fspath(path):
-        raise TypeError(f"path must name a folder, got {checks.show(path)}")
+        raise TypeError(f"path must name {what}, got {checks.show(path)}")
     folder = Path(path).expanduser().absolute()
     return folder.parent if folder.name == NAME else folder
 

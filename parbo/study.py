@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from parbo import checks, journal
 from parbo.errors import SpaceExhausted
-from parbo.goals import check_constraints, check_goals
+from parbo.goals import Goals, check_constraints, check_goals
 from parbo.history import History
 from parbo.parameters import Array
 from parbo.results import Step, error_text, not_finite, read_metrics, read_step
@@ -26,6 +26,7 @@ from parbo.samplers.bayes import BayesSampler
 from parbo.space import Params, Space, SpaceLike
 from parbo.trial import FINISHED, FORMAT, Definition, Drop, Event, Record, Report, State, Trial
 from parbo.views import export
+from parbo.warm_start import WarmStart
 
 if TYPE_CHECKING:
     from parbo.bayes.settings import AcquisitionLike, BatchMethodLike, KernelLike
@@ -72,6 +73,7 @@ class Study:
         constraints: Mapping[str, Any] | None = None,
         max_step: float | None = None,
         allow_repeats: bool = False,
+        warm_start: PathLike | None = None,
         allow_changes: bool = False,
         objective_version: str | None = None,
     ) -> None:
@@ -96,6 +98,8 @@ class Study:
         self._valid = valid
         self._allow_repeats = checks.flag("allow_repeats", allow_repeats)
         checks.flag("allow_changes", allow_changes)
+        if not isinstance(objective_version, str | None):
+            raise TypeError(f"objective_version must be text, got {checks.show(objective_version)}")
         seed = None if seed is None else checks.whole("seed", seed, 0)
         new = Definition(
             FORMAT,
@@ -107,10 +111,14 @@ class Study:
             None if max_step is None else checks.positive("max_step", max_step),
         )
         check_combination(self.sampler, new)
+        earlier = None if warm_start is None else WarmStart(warm_start, self.space, Goals(new))
         if self.path is None:
             self.history = History(new, space=self.space)
         else:
             self._open(self.path, new, allow_changes, keep_seed=seed is None)
+        if earlier is not None:
+            for params, metrics in earlier.new_to(self.history, self.search.is_valid):
+                self.add(params, metrics, imported=True)
 
     def _open(self, path: Path, new: Definition, allow_changes: bool, keep_seed: bool) -> None:
         self.journal = journal.Journal(path)

@@ -44,7 +44,11 @@ class Sweep:
         """Find the mistakes that show without importing the user's code."""
         with checks.at(str(self.file)):
             plain = {k: v for k, v in self.options.items() if not _names_code(k, v)}
-            return check_options(self.space, plain)
+            run = check_options(self.space, plain)
+            if "warm_start" in plain:
+                given = plain.keys() & {"goals", "constraints", "warm_start"}
+                Study(self.space, **{name: plain[name] for name in given})
+            return run
 
     def run(self, **overrides: Any) -> Study:
         options: dict[str, Any] = {"path": new_folder(self.file.parent)} | self.options | overrides
@@ -61,7 +65,7 @@ class Sweep:
         return {k: self._function(k, v) if _names_code(k, v) else v for k, v in options.items()}
 
     def _function(self, key: str, reference: str) -> Any:
-        source, _, name = reference.rpartition(":")
+        source, _, name = map(str.strip, reference.rpartition(":"))
         with checks.at(key):
             module = _import(source, self.file.absolute().parent)
             public = [found for found, value in vars(module).items() if callable(value)]
@@ -89,8 +93,11 @@ def read(file: Path, needs_objective: bool = True) -> Sweep:
                 continue
             if (entries if key == "space" else table.get(key)) is None:
                 raise ValueError(f"{key!r} is missing; {remedy}")
-        if "path" in table:
-            table["path"] = file.parent / Path(_path_text("path", table["path"])).expanduser()
+        for key in table.keys() & {"path", "warm_start"}:
+            table[key] = file.parent / Path(_path_text(key, table[key])).expanduser()
+        for key in table.keys() & {"valid", "callback"}:
+            if not _names_code(key, table[key]):
+                raise ValueError(f'{key} must name a function; write {key} = "train.py:{key}"')
         schedulers = {name: table.pop(name) for name in SCHEDULERS if name in table}
         space = _space(entries, table)
         return Sweep(file, _objective(table, space, file.parent), space, table, schedulers)
@@ -143,7 +150,8 @@ def _space(entries: object, options: dict[str, Any]) -> Space:
     parsed = {}
     for name, entry in entries.items():
         with checks.at(f"parameter {name!r}"):
-            if name in _RUN_KEYS and name not in options and not isinstance(entry, dict):
+            is_option = name in _RUN_KEYS or (name == "warm_start" and isinstance(entry, str))
+            if is_option and name not in options and not isinstance(entry, dict):
                 raise ValueError(
                     "this is an option, but it stands below [space]; move it above, "
                     f"or write {name} = {{ fixed = ... }} to pass it to the objective"
@@ -157,8 +165,11 @@ def _space(entries: object, options: dict[str, Any]) -> Space:
     return Space(parsed)
 
 
-# Options that no one would name a fixed parameter after, unlike `seed`, `kernel` or `patience`.
-_RUN_KEYS = ("trials", "time_limit", "trial_timeout", "synchronous", "allow_changes")
+# Options that few would name a fixed parameter after, unlike `seed`, `kernel` or `patience`.
+_RUN_KEYS = (
+    *("trials", "time_limit", "trial_timeout", "workers", "retries", "synchronous"),
+    *("allow_changes", "allow_repeats", "initial_trials", "grid_points", "batch_method"),
+)
 
 
 def _import(source: str, folder: Path) -> ModuleType:
@@ -192,6 +203,10 @@ def _execute(path: Path) -> ModuleType:
     assert spec is not None
     assert spec.loader is not None
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
+    try:
+        spec.loader.exec_module(module)
+    except BaseException:
+        del sys.modules[spec.name]
+        raise
     cloudpickle.register_pickle_by_value(module)
     return module

@@ -1,3 +1,4 @@
+import logging
 import os
 import subprocess
 import sys
@@ -14,6 +15,18 @@ settings.load_profile("parbo")
 def in_temporary_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("RAY_ADDRESS", raising=False)
+
+
+@pytest.fixture(autouse=True)
+def undo_what_the_command_line_changes(tmp_path, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("parbo"), "handlers", [])
+    monkeypatch.setattr(logging.getLogger("parbo"), "propagate", True)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    before = set(sys.modules)
+    yield
+    for name in set(sys.modules) - before:
+        if str(getattr(sys.modules[name], "__file__", "")).startswith(str(tmp_path)):
+            del sys.modules[name]
 
 
 @pytest.fixture(scope="module")

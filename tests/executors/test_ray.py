@@ -2,7 +2,6 @@
 
 import os
 import random
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -147,8 +146,7 @@ degree = { int = [2, 5], when = { kind = ["poly"] } }
 @pytest.mark.parametrize(
     "goals", ['goals = { loss = "min" }\nmax_step = 9', '[goals]\nloss = "min"\nsize = "min"']
 )
-def test_a_sweep_file_with_every_kind_of_rule(goals, write, monkeypatch):
-    monkeypatch.setattr(sys, "path", list(sys.path))
+def test_a_sweep_file_with_every_kind_of_rule(goals, write):
     write("model.py", MODEL)
     study = sweep.read(write("sweep.toml", SWEEP % goals)).run()
     assert {"done"} <= set(states(study)) <= {"done", "pruned"}

@@ -17,7 +17,6 @@ import ray
 from ray._common.utils import get_system_memory
 from ray._private import accelerators, ray_constants
 from ray._private.node import Node
-from ray._private.ray_logging import global_worker_stdstream_dispatcher
 from ray._private.utils import get_num_cpus
 from ray._raylet import AuthenticationTokenLoader
 
@@ -95,10 +94,10 @@ def init(**options: Any) -> None:
     with (
         mock.patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),
         mock.patch("ray._private.utils.set_sigterm_handler"),
+        # It prints a paragraph on standard output when a worker dies; the trial has the cause.
+        mock.patch("ray._private.worker.listen_error_messages"),
     ):
         ray.init(logging_level=logging.ERROR, log_to_driver=False, **options)
-    # It prints a paragraph on standard output for each worker that dies; the trial has the cause.
-    global_worker_stdstream_dispatcher.remove_handler("ray_print_logs")
 
 
 @contextmanager
