@@ -37,7 +37,9 @@ def compare(name, objective, space, samplers, *, trials, seeds, **options):
         counts = np.arange(1, len(median) + 1)
         axes.step(counts, median, where="post", label=sampler)
         axes.fill_between(counts, low, high, step="post", alpha=0.15)
-        print(f"{sampler}: median best {median[-1]:.4f} after {len(median)} evaluations", flush=True)
+        print(
+            f"{sampler}: median best {median[-1]:.4f} after {len(median)} evaluations", flush=True
+        )
     axes.set(title=name, xlabel="evaluations", ylabel="best so far: median and quartiles")
     axes.legend(loc="lower right")
     figure.savefig(f"parbo-runs/{name}.png")

@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from parbo import __version__
-from parbo.cli import by_hand, export, jobs, run, status, submit
+from parbo.cli import by_hand, dashboard, export, jobs, run, status, submit
 from parbo.errors import RunFailed
 from parbo.interrupts import EXIT_CODES
 
@@ -44,6 +44,7 @@ class _Commands(click.Group):
         run.run,
         status.status,
         status.stop,
+        dashboard.dashboard,
         export.export,
         by_hand.ask,
         by_hand.tell,
@@ -57,12 +58,16 @@ class _Commands(click.Group):
 def main() -> None:
     """Distributed, batch-parallel Bayesian optimization.
 
+    FILE is a sweep file. STUDY is a study's folder, or a sweep file whose path names one.
+
     \b
     Examples:
       parbo run sweep.toml
       parbo run sweep.toml --trials 200 --workers 8
       parbo submit slurm sweep.toml
       parbo status runs/svm
+      parbo dashboard runs/svm
+      parbo export runs/svm > trials.csv
       parbo stop runs/svm
     """
     logging.getLogger("parbo").handlers = [_ToStandardError()]

@@ -9,21 +9,27 @@ from pathlib import Path
 import click
 
 from parbo.cli import jobs
+from parbo.cli.arguments import study_argument
 from parbo.interrupts import STOP_FILE
 
 _STOP_WAIT_SECONDS = 60
 
 
 @click.command()
-@click.argument("folder", type=Path)
+@study_argument
 @click.option("--json", "as_json", is_flag=True, help="For scripts.")
 def status(folder: Path, as_json: bool) -> None:
-    """Show the state, the trials and the best result of the study in FOLDER."""
+    """Show the state, the trials and the best result of a study.
+
+    \b
+    Examples:
+      parbo status runs/svm
+      parbo status sweep.toml --json | jq .best.params
+    """
     from parbo.claim import Claim
-    from parbo.journal import check_path, read_history
+    from parbo.journal import read_history
     from parbo.views.text import status_data, status_text
 
-    folder = check_path(folder)
     text, data = jobs.report(folder)
     if data.get("state") != "submitted":  # else its journal is yet to come, or on the cluster
         writer = Claim(folder).writer()  # first, or a run that ends just now would look killed
@@ -33,13 +39,17 @@ def status(folder: Path, as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("folder", type=Path)
+@study_argument
 def stop(folder: Path) -> None:
-    """End the run of the study in FOLDER, from any host that sees it. It can be resumed."""
-    from parbo.claim import Claim
-    from parbo.journal import check_path, find
+    """End the run of a study, from any host that sees its folder. It can be resumed.
 
-    folder = check_path(folder)
+    \b
+    Example:
+      parbo stop runs/svm
+    """
+    from parbo.claim import Claim
+    from parbo.journal import find
+
     claim = Claim(folder)
     if claim.writer() is None:
         if not jobs.cancel(folder):

@@ -1,0 +1,18 @@
+"""A study's figures, as Plotly's plain data, for the dashboard and for notebooks."""
+
+from __future__ import annotations
+
+from parbo.history import History
+from parbo.views.figures import effects, results, timeline
+from parbo.views.figures.style import Section
+
+
+def sections(history: History, now: float | None) -> list[Section]:
+    """`now` is None unless the study is running."""
+    return [
+        results.progress(history),
+        *effects.sections(history),
+        timeline.section(history, now),
+        results.curves(history),
+        results.front(history),
+    ]

@@ -1,0 +1,152 @@
+"""Figures of the results themselves: progress, learning curves and the front."""
+
+from __future__ import annotations
+
+import itertools
+from typing import Any
+
+from parbo.history import History
+from parbo.trial import Trial
+from parbo.views import text
+from parbo.views.figures import style
+from parbo.views.figures.style import Figure, Section, Trace
+
+MOST_GOALS = 4  # that get figures
+
+_MOST_DOTS = 2_000
+_MOST_CURVES = 100
+_MOST_STEPS = 100
+
+
+def figure_name(history: History, kind: str, goal: str) -> str:
+    return kind if len(history.goals) == 1 else f"{goal}.{kind}"
+
+
+def _by_standing(history: History) -> dict[str, list[Trial]]:
+    groups: dict[str, list[Trial]] = {"pruned": [], "infeasible": [], "imported": [], "done": []}
+    for trial in history.trials.values():
+        if trial.state == "pruned" and trial.value is not None:
+            groups["pruned"].append(trial)
+        elif trial.state == "done":
+            standing = "imported" if trial.imported else "done"
+            groups[standing if history.may_lead(trial) else "infeasible"].append(trial)
+    return groups
+
+
+_MARKERS: dict[str, dict[str, Any]] = {
+    "pruned": {"color": style.GREY},
+    "infeasible": {"color": style.RED, "symbol": "circle-open"},
+    "imported": {"color": style.BLUE, "symbol": "diamond-open"},
+    "done": {"color": style.BLUE},
+}
+
+
+def _dots(name: str, trials: list[Trial], x: str | None, y: str, **marker: Any) -> Trace:
+    """Of two metrics; `x` None stands for the trial's id."""
+    trials = [trial for trial in trials if y in trial.metrics and x in (None, *trial.metrics)]
+    across = [trial.id if x is None else trial.metrics[x] for trial in trials]
+    return style.dots(name, trials, across, [trial.metrics[y] for trial in trials], **marker)
+
+
+def _all_dots(groups: dict[str, list[Trial]], x: str | None, y: str) -> list[Trace]:
+    return [
+        _dots(
+            name if len(trials) <= _MOST_DOTS else f"{name} ({_MOST_DOTS:,} of {len(trials):,})",
+            style.thinned(trials, _MOST_DOTS),
+            x,
+            y,
+            **_MARKERS[name],
+        )
+        for name, trials in groups.items()
+    ]
+
+
+def _goal_axis(history: History, groups: dict[str, list[Trial]], goal: str) -> dict[str, Any]:
+    values = [t.metrics[goal] for t in itertools.chain(*groups.values()) if goal in t.metrics]
+    return style.value_axis(goal, history.goals.signs[goal], values)
+
+
+def progress(history: History) -> Section:
+    groups, figures = _by_standing(history), {}
+    contenders = sorted(groups["done"] + groups["imported"], key=lambda trial: trial.id)
+    for goal, sign in list(history.goals.signs.items())[: MOST_GOALS * any(groups.values())]:
+        leaders: list[Trial] = []
+        for trial in contenders:
+            if not leaders or sign * trial.metrics[goal] < sign * leaders[-1].metrics[goal]:
+                leaders.append(trial)
+        steps = [(t.id, t.metrics[goal]) for t in style.thinned(leaders, _MOST_DOTS)]
+        steps += [(history.next_id - 1, value) for _, value in steps[-1:]]
+        x, y = [at for at, _ in steps], [value for _, value in steps]
+        traces = [
+            *_all_dots(groups, None, goal),
+            style.line("best so far", x, y, color=style.ORANGE, shape="hv") | {"hoverinfo": "skip"},
+            _dots("best", leaders[-1:], None, goal, **style.BEST) | {"showlegend": False},
+        ]
+        across = style.axis("trial", tickformat=",d", dtick=1 if history.next_id < 8 else None)
+        figure = style.figure(traces, across, _goal_axis(history, groups, goal), 340)
+        figures[figure_name(history, "progress", goal)] = figure
+    return Section("progress", "Progress", _trend(history, contenders), figures=figures)
+
+
+def _trend(history: History, contenders: list[Trial]) -> str:
+    if not history.front:
+        return f"There is {text.lead_text(history)}."
+    what = "The best" if history.best else "The front"
+    ago = f"{text.counted(history.since_best, 'trial')} ago"
+    trend = f"{what} last improved {ago if history.since_best else 'with the latest result'}."
+    recent = max(history.finished // 4, 5)
+    earlier = [t.metrics[history.goal] for t in contenders if t.id < history.next_id - recent]
+    if history.best is None or not earlier or history.finished < 2 * recent:
+        return trend
+    gain = abs(min(earlier, key=history.loss) - history.best.metrics[history.goal])
+    return f"{trend} The last {recent:,} trials gained {f'{gain:.3g}' if gain else 'nothing'}."
+
+
+def curves(history: History) -> Section:
+    trials = [history.trials[i] for i, curve in history.curves.items() if curve]
+    if not trials:
+        return Section("curves", "Learning curves")
+    groups = {
+        state: style.thinned([trial for trial in trials if trial.state == state], _MOST_CURVES)
+        for state in ("pruned", "failed", "done", "running")
+    }
+    groups["best"] = [history.best] if history.best in trials and history.best else []
+    traces = []
+    for name, members in groups.items():
+        points: list[tuple[Any, Any, Any]] = []
+        for trial in members:
+            steps = style.thinned(history.curves[trial.id], _MOST_STEPS)
+            points += [*((step, value, trial.id) for step, value in steps), (None, None, None)]
+        x, y, ids = ([point[index] for point in points] for index in range(3))
+        colour = style.STATE_COLOURS.get(name, style.ORANGE)
+        trace = style.line(name, x, y, color=colour, width=3 if name == "best" else 1.2)
+        trace |= {"customdata": ids, "hovertemplate": style.HOVER}
+        # A curve of one step shows only as a dot.
+        trace |= {"mode": "lines+markers", "marker": {"size": 2.5}} if len(x) < 2000 else {}
+        traces.append(trace | {"opacity": 1 if name in ("best", "running") else 0.55})
+    values = [value for trace in traces for value in trace["y"] if value is not None]
+    up = style.value_axis(history.goal, history.goals.signs[history.goal], values)
+    drawn = sum(map(len, groups.values())) - len(groups["best"])
+    pruned = history.counts["pruned"]
+    words = f"{text.counted(len(trials), 'trial')} reported steps"
+    words += f", and {pruned:,} ended early." if pruned else "."
+    words += f" The figure shows {drawn} curves." * (drawn < len(trials))
+    figures = {"curves": style.figure(traces, style.axis("step"), up)}
+    return Section("curves", "Learning curves", words, figures=figures)
+
+
+def front(history: History) -> Section:
+    groups, figures = _by_standing(history), dict[str, Figure]()
+    goals = list(history.goals.signs)[: MOST_GOALS * bool(history.counts["done"])]
+    for x, y in itertools.combinations(goals, 2):
+        leaders = _dots("front", style.thinned(history.front, _MOST_DOTS), x, y, **style.FRONT)
+        if len(goals) == 2:  # the edge of what the front beats
+            leaders |= {"mode": "lines+markers", "line": {"color": style.ORANGE, "shape": "hv"}}
+        axes = [style.axis(x), style.axis(y)]
+        for index, goal in enumerate((x, y)):  # a narrowed range could cut the front
+            if (scale := _goal_axis(history, groups, goal)).get("type") == "log":
+                axes[index] = scale
+        name = "front" if len(goals) == 2 else f"front.{x}.{y}"
+        figures[name] = style.figure([*_all_dots(groups, x, y), leaders], axes[0], axes[1], 380)
+    words = f"{text.counted(len(history.front), 'trial')} that no other beats on every goal."
+    return Section("front", "Pareto front", words * bool(figures), figures=figures)

@@ -1,0 +1,112 @@
+"""What all figures share. The colours work on light and dark pages alike."""
+
+from __future__ import annotations
+
+import html
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+
+from parbo.trial import Trial
+from parbo.views.text import printable
+
+Figure = dict[str, Any]
+Trace = dict[str, Any]
+T = TypeVar("T")
+
+BLUE, ORANGE, GREY, RED, GREEN = "#3b7dd8", "#f08c00", "#9aa3b0", "#e03e4e", "#2fa66a"
+BAND = "rgba(59,125,216,0.18)"
+STATE_COLOURS = {"done": BLUE, "pruned": GREY, "failed": RED, "running": GREEN}
+FRONT = {"color": ORANGE, "size": 9, "opacity": 1}
+BEST = FRONT | {"symbol": "star", "size": 14, "line": {"color": "white", "width": 1}}
+HOVER = "trial %{customdata}<br>%{x}, %{y:.6g}<extra></extra>"
+
+_GRID = "rgba(128,138,155,0.18)"
+_MOST_LABEL = 32
+
+
+@dataclass
+class Section:
+    """The answer to one question: a sentence or two, and figures by name."""
+
+    name: str
+    title: str
+    text: str = ""
+    warning: str = ""
+    figures: dict[str, Figure] = field(default_factory=dict)
+
+
+def label(text: str) -> str:
+    """Users' text, which Plotly would otherwise read as markup, a template or TeX."""
+    text = printable(text)
+    if len(text) > _MOST_LABEL:
+        text = f"{text[: _MOST_LABEL // 2 - 1]}…{text[-_MOST_LABEL // 2 :]}"
+    return html.escape(text, quote=False).replace("%", "&#37;").replace("$", "&#36;")
+
+
+def axis(title: str = "", **settings: Any) -> dict[str, Any]:
+    plain = {"gridcolor": _GRID, "zeroline": False, "automargin": True, "exponentformat": "e"}
+    plain |= {"minorloglabels": "complete", "ticklabelstandoff": 4}
+    return plain | {"title": {"text": label(title), "standoff": 8}} | settings
+
+
+def value_axis(goal: str, sign: int, values: Sequence[float]) -> dict[str, Any]:
+    """A scale on which a few terrible values do not flatten the good ones."""
+    if not len(values):
+        return axis(goal)
+    losses = np.sort(sign * np.array(values))
+    best, typical, worst = losses[[0, int(0.85 * (len(losses) - 1)), -1]].tolist()
+    if sign > 0 and best > 0 and typical > 20 * best:
+        return axis(goal, type="log", nticks=6)
+    if worst - best > 8 * (typical - best) > 0:
+        reach = 2 * (typical - best)
+        return axis(goal, range=sorted([sign * (best - reach / 20), sign * (best + reach)]))
+    return axis(goal)
+
+
+def figure(
+    traces: list[Trace], x: dict[str, Any], y: dict[str, Any], height: int = 320, **layout: Any
+) -> Figure:
+    traces = [trace for trace in traces if len(trace["x"])]
+    base = {
+        "xaxis": x,
+        "yaxis": y,
+        "height": height,
+        "margin": {"l": 10, "r": 12, "t": 28, "b": 10},
+        "font": {"family": "system-ui, sans-serif", "size": 12, "color": "#737d8c"},
+        "paper_bgcolor": "rgba(0,0,0,0)",
+        "plot_bgcolor": "rgba(0,0,0,0)",
+        "hovermode": "closest",
+        "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},
+        "uirevision": "kept",  # so that a live update leaves the reader's zoom alone
+    }
+    return {"data": traces, "layout": base | layout}
+
+
+def dots(
+    name: str, trials: Sequence[Trial], x: Sequence[Any], y: Sequence[Any], **marker: Any
+) -> Trace:
+    """A dot per trial. The page opens the trial whose id is in `customdata`."""
+    return {
+        "type": "scatter",
+        "mode": "markers",
+        "name": name,
+        "x": x,
+        "y": y,
+        "customdata": [trial.id for trial in trials],
+        "marker": {"size": 7 if len(trials) < 300 else 4, "opacity": 0.7} | marker,
+        "hovertemplate": HOVER,
+    }
+
+
+def line(name: str, x: Sequence[Any], y: Sequence[Any], **style: Any) -> Trace:
+    return {"type": "scatter", "mode": "lines", "name": name, "x": x, "y": y, "line": style}
+
+
+def thinned(items: list[T], most: int) -> list[T]:
+    """At most `most`, evenly spaced, with the first and the last."""
+    if len(items) <= most:
+        return items
+    return [items[round(index * (len(items) - 1) / (most - 1))] for index in range(most)]
