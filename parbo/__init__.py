@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from parbo.study import Study as Study
     from parbo.study import load as load
     from parbo.trial import Trial as Trial
+    from parbo.views.notebook import figures as figures
     from parbo.worker.evaluation import current_trial as current_trial
     from parbo.worker.evaluation import report as report
 
@@ -42,6 +43,7 @@ _NAMES = {
     "samplers.state": ["Sampler", "SearchState"],
     "study": ["Prediction", "Recommendation", "Study", "load"],
     "trial": ["Trial"],
+    "views.notebook": ["figures"],
     "worker.evaluation": ["current_trial", "report"],
 }
 _MODULES = {name: module for module, names in _NAMES.items() for name in names}

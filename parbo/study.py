@@ -25,7 +25,7 @@ from parbo.samplers import Sampler, SearchState, check_combination, make_sampler
 from parbo.samplers.bayes import BayesSampler
 from parbo.space import Params, Space, SpaceLike
 from parbo.trial import FINISHED, FORMAT, Definition, Drop, Event, Record, Report, State, Trial
-from parbo.views import export
+from parbo.views import export, notebook
 from parbo.warm_start import WarmStart
 
 if TYPE_CHECKING:
@@ -305,6 +305,9 @@ class Study:
         best = self.history.best
         counts = ", ".join(f"{count} {state}" for state, count in (+self.history.counts).items())
         return f"<Study: {counts or 'no trials'}{f'; best {best.value:.6g}' if best else ''}>"
+
+    def _repr_html_(self) -> str:
+        return notebook.table_html(self.history)
 
     @property
     def search(self) -> SearchState:

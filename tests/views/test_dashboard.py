@@ -30,7 +30,7 @@ def page(browser):
     """A page that must neither log an error nor ask the network for anything."""
     page, faults = browser.new_page(viewport={"width": 1300, "height": 2600}), []
     page.set_default_timeout(120_000)
-    page.on("pageerror", lambda error: faults.append(error))
+    page.on("pageerror", lambda error: faults.append(error.message))
     page.on("console", lambda said: said.type == "error" and faults.append(said.text))
     own = ("file:", "http://127.0.0.1:")
     page.on("request", lambda request: request.url.startswith(own) or faults.append(request.url))
