@@ -51,6 +51,7 @@ def page_data(name: str, history: History, writer: str | None) -> bytes:
 
 def _lead(history: History) -> dict[str, Any]:
     best, front = history.best, history.front
+    rows: list[tuple[str, object]]
     if best is not None:
         others = [name for name in history.goals.required if name != history.goal]
         rows = [(name, text.brief(best.metrics[name], 6)) for name in others]
@@ -124,14 +125,11 @@ def page(data: bytes, live: bool) -> bytes:
     plotly = resources.files("plotly") / "package_data" / "plotly.min.js"
     scripts = [file.read_text("utf-8") for file in (plotly, files / "page.js")]
     hashes = [base64.b64encode(hashlib.sha256(s.encode()).digest()).decode() for s in scripts]
-    return (
-        Template((files / "page.html").read_text("utf-8"))
-        .render(
-            live=live,
-            hashes=hashes,
-            scripts=scripts,
-            style=(files / "page.css").read_text("utf-8"),
-            data=data.decode().replace("<", r"\u003c"),  # so that no text can end its element
-        )
-        .encode()
+    html: str = Template((files / "page.html").read_text("utf-8")).render(
+        live=live,
+        hashes=hashes,
+        scripts=scripts,
+        style=(files / "page.css").read_text("utf-8"),
+        data=data.decode().replace("<", r"\u003c"),  # so that no text can end its element
     )
+    return html.encode()

@@ -111,7 +111,7 @@ def curves(history: History) -> Section:
         for state in ("pruned", "failed", "done", "running")
     }
     groups["best"] = [history.best] if history.best in trials and history.best else []
-    traces = []
+    traces: list[Trace] = []
     for name, members in groups.items():
         points: list[tuple[Any, Any, Any]] = []
         for trial in members:
