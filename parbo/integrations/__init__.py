@@ -1,0 +1,1 @@
+"""parbo's search inside other libraries. Each module needs the extra of the same name."""
