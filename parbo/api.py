@@ -18,7 +18,7 @@ from parbo.driver import Driver
 from parbo.executors import Executor
 from parbo.executors.inline import InlineExecutor
 from parbo.executors.ray.shipping import pack
-from parbo.fingerprint import fingerprint
+from parbo.fingerprint import version_of
 from parbo.interrupts import EXIT_CODES, Interrupts
 from parbo.options import RunOptions
 from parbo.samplers.bayes import BayesSampler
@@ -69,7 +69,7 @@ def optimize(
     run = check_options(space, options | {"goals": goals, "enqueue": enqueue})
     options = {name: value for name, value in options.items() if name not in _RUN_OPTIONS}
     payload = None if run.workers == 0 else pack(objective, space)
-    options.setdefault("objective_version", fingerprint(objective))
+    options.setdefault("objective_version", version_of(objective))
     folder = new_folder(Path()) if path is None else path
 
     with Study(space, goals=goals, path=folder, **options) as study:
@@ -130,7 +130,11 @@ def _run(study: Study, objective: Objective, payload: Payload | None, run: RunOp
         )
         is_over = (run.reached(history) or run.out_of_patience(history)) and history.results
         if payload is not None and not is_over:  # a finished study needs no Ray
-            executor = stack.enter_context(_on_ray(study, payload, trials_folder, run))
+            try:
+                executor = stack.enter_context(_on_ray(study, payload, trials_folder, run))
+            except Exception:
+                if interrupts.reason is None:  # else the signal reached Ray too, as it started
+                    raise
             interrupts.install()
         progress = stack.enter_context(Progress(history, run.progress, live=payload is not None))
         Driver(

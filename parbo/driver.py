@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import errno
 import logging
 import math
 import re
+import shutil
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
@@ -23,6 +25,7 @@ logger = logging.getLogger("parbo")
 MOST_LOSSES = 10  # times that a trial may be lost in one run before it is taken for the cause
 
 _FEWEST_ROUNDS = 4  # the default number of workers leaves the model this many rounds to learn
+_FULL_DISK_BYTES = 2**20
 _FAILURES_TO_GIVE_UP = 16
 _BUGS_TO_GIVE_UP = 5
 _BUG = re.compile(
@@ -185,6 +188,7 @@ class Driver:
         if outcome.metrics is not None:
             self._any_result = True
             return self._study.tell(trial_id, outcome.metrics, ended=outcome.at)
+        self._check_disk(outcome.error)
         tally, most = (
             (self._losses, MOST_LOSSES) if outcome.lost else (self._retries, self._options.retries)
         )
@@ -197,6 +201,14 @@ class Driver:
         if not self._any_result:
             self._early_errors.append(error)
         return self._study.fail(trial_id, error, ended=outcome.at)
+
+    def _check_disk(self, error: str) -> None:
+        """A trial that meets a full disk first would fail, and so would all that follow."""
+        path = self._study.path
+        if path and "No space left" in error and shutil.disk_usage(path).free < _FULL_DISK_BYTES:
+            raise OSError(
+                errno.ENOSPC, f"No space left on the disk of {path}; free some and resume"
+            )
 
 
 def _hopeless(errors: list[str], most: int) -> bool:

@@ -12,6 +12,7 @@ import dis
 import functools
 import hashlib
 import inspect
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -22,12 +23,29 @@ from typing import Any
 from parbo.user_code import is_user_path, module_files
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes)
+_VERSION = re.compile(r"(?P<python>\S+) (?P<bytecode>[0-9a-f]{16}) (?P<source>[0-9a-f]{16})")
+_LOCAL = re.compile("FAST|DEREF|CELL|CLOSURE")  # instructions on a function's own variables
+_ADDED_BY_PYTHON = ("__repr__", "__replace__", "__annotate_func__")
 
 
-def fingerprint(value: object, *, with_data: bool = False) -> str:
+def version_of(objective: object) -> str:
+    """Bytecode is what runs, but differs between Pythons. The source's digest bridges those."""
+    python = sys.implementation.cache_tag
+    return f"{python} {fingerprint(objective)} {fingerprint(objective, from_source=True)}"
+
+
+def same_version(old: str, new: str | None) -> bool:
+    was, now = (_VERSION.fullmatch(version or "") for version in (old, new))
+    if was is None or now is None:
+        return old == new
+    part = "bytecode" if was["python"] == now["python"] else "source"
+    return was[part] == now[part]
+
+
+def fingerprint(value: object, *, with_data: bool = False, from_source: bool = False) -> str:
     """`with_data` also covers lists, dicts and arrays, which tells two choices apart."""
     digest = hashlib.sha256()
-    for part in _Walk(with_data).parts(value):
+    for part in _Walk(with_data, from_source).parts(value):
         digest.update(part if isinstance(part, bytes) else repr(part).encode())
     return digest.hexdigest()[:16]
 
@@ -65,8 +83,8 @@ def _is_code(value: object) -> bool:
 
 
 class _Walk:
-    def __init__(self, with_data: bool) -> None:
-        self.with_data = with_data
+    def __init__(self, with_data: bool, from_source: bool) -> None:
+        self.with_data, self.from_source = with_data, from_source
         self.seen: dict[int, object] = {}  # holds each object, so that no id is used again
         self.written: set[str] = set()  # variables and attributes that the code itself changes
         self.assignments = functools.cache(_assignments)
@@ -121,6 +139,8 @@ class _Walk:
             yield cls.__name__
             return
         for name, member in vars(cls).items():
+            if name in _ADDED_BY_PYTHON:
+                continue
             function = getattr(member, "__func__", None) or getattr(member, "fget", member)
             if isinstance(function, FunctionType) or not name.startswith("_"):
                 yield from self.parts(function)
@@ -128,8 +148,13 @@ class _Walk:
 
     def _function(self, function: FunctionType) -> Iterator[object]:
         steps = list(_instructions(function.__code__))
-        yield steps
-        names = dict.fromkeys(name for _, name in steps if isinstance(name, str))
+        try:
+            yield inspect.getsource(function.__code__) if self.from_source else steps
+        except OSError:
+            if "__file__" in function.__globals__ and function.__code__.co_filename == "<string>":
+                return  # generated, as by dataclass
+            yield steps
+        names = sorted({n for kind, n in steps if isinstance(n, str) and not _LOCAL.search(kind)})
         stores = {"STORE_GLOBAL", "STORE_DEREF", "STORE_ATTR"}
         if function.__name__ not in ("__init__", "__post_init__"):
             self.written.update(name for kind, name in steps if kind in stores)
@@ -144,11 +169,11 @@ class _Walk:
         for name, value in _closure(function).items():
             if name not in self.written:
                 yield from self.parts(value)
-        loaded = dict.fromkeys(name for kind, name in steps if kind == "LOAD_GLOBAL")
+        loaded = sorted({name for kind, name in steps if kind == "LOAD_GLOBAL"})
         yield from self._globals(function.__globals__, loaded, names)
 
     def _globals(
-        self, namespace: dict[str, Any], wanted: dict[str, None], attributes: dict[str, None]
+        self, namespace: dict[str, Any], wanted: list[str], attributes: list[str]
     ) -> Iterator[object]:
         path = namespace.get("__file__")
         for name in filter(namespace.__contains__, wanted):

@@ -188,7 +188,9 @@ class Journal:
             with path.open("ab", buffering=0) as file:
                 if file.tell() != self._size:
                     self.close()
-                    raise StudyInUse(f"{path} was changed by another writer; open the study again")
+                    raise StudyInUse(
+                        f"{path} was removed or changed by another writer; open it again"
+                    )
                 data = b"\n" * self._ends_mid_line + data
                 while data:
                     written = file.write(data)

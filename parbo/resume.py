@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from parbo import checks
+from parbo.fingerprint import same_version
 from parbo.history import History
 from parbo.space import Params, Space
 from parbo.trial import Definition, Drop, Event, Record
@@ -50,7 +51,7 @@ def _changes(old: Definition, new: Definition) -> list[str]:
         # Old results stay true when a fixed parameter becomes a searched one.
         if was.get(name) != now.get(name) and (name in now or name not in new.space)
     ]
-    if old.objective is not None and old.objective != new.objective:
+    if old.objective is not None and not same_version(old.objective, new.objective):
         changes.append("the objective's code has changed")
     return changes
 

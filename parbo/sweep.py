@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import importlib.util
+import re
 import sys
 import tomllib
 import traceback
@@ -128,8 +129,11 @@ def _parse(file: Path) -> dict[str, Any]:
         line = data.count(b"\n", 0, error.start) + 1
         raise ValueError(f"line {line} is not UTF-8 text; save the file as UTF-8") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
+        lines = data.decode("utf-8-sig").split("\n")
+        shown = [checks.show(lines[int(n) - 1]) for n in re.findall(r"at line (\d+)", str(error))]
         raise ValueError(
-            f"not valid TOML: {error}; text needs straight quotes, and a backslash single ones"
+            f"not valid TOML: {' in '.join([str(error), *shown])}; write each key once, as "
+            "key = value, with text in straight quotes and paths with /"
         ) from None
     raise ValueError(
         f"the limit for a sweep file is {MOST_BYTES >> 20} MB; load data in the objective"

@@ -1,7 +1,9 @@
 import os
+import signal
 import threading
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -171,3 +173,23 @@ def test_a_trial_cannot_change_the_params_of_the_next():
     assert {
         trial.value for trial in parbo.minimize(objective, space, trials=4, **QUIET).trials
     } == {2}
+
+
+def test_a_trial_that_meets_a_full_disk_stops_the_run_and_has_not_failed(monkeypatch):
+    def objective(params):
+        return parbo.current_trial().id < 2 or Path("/dev/full").write_text("checkpoint")
+
+    monkeypatch.setattr("shutil.disk_usage", lambda path: SimpleNamespace(free=0))
+    with pytest.raises(OSError, match="No space left on the disk"):
+        parbo.minimize(objective, PLANE, trials=9, path="s", **QUIET)
+    assert states(parbo.load("s")) == ["done", "done", "waiting"]
+
+
+def test_a_signal_that_breaks_the_start_of_ray_is_an_interrupt(monkeypatch):
+    def init(**options):
+        signal.raise_signal(signal.SIGTERM)
+        raise RuntimeError("its processes died")
+
+    monkeypatch.setattr(local, "init", init)
+    with pytest.raises(SystemExit, match="143"):
+        parbo.minimize(bowl, PLANE, trials=5)

@@ -77,8 +77,8 @@ def resume(python):
 
 @pytest.mark.parametrize(
     ("send", "number"),
-    [(os.killpg, signal.SIGINT), (os.kill, signal.SIGTERM), (os.killpg, signal.SIGTERM)],
-    ids=["Ctrl-C", "SIGTERM", "SIGTERM to Ray too"],
+    [(os.killpg, signal.SIGINT), (os.kill, signal.SIGTERM), (os.killpg, signal.SIGHUP)],
+    ids=["Ctrl-C", "SIGTERM", "a hang-up that kills Ray too"],
 )
 def test_a_signal_saves_all_and_leaves_no_process(busy_run, python, tmp_path, send, number):
     send(busy_run.pid, number)

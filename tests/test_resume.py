@@ -180,3 +180,12 @@ def test_the_fingerprint_covers_what_an_objective_was_built_with():
     used = Scaled(1)
     used({})
     assert fingerprint(used) == fingerprint(Scaled(1))
+
+
+def test_on_another_python_the_objective_is_compared_by_its_source(monkeypatch):
+    run(trials=2)
+    monkeypatch.setattr("sys.implementation.cache_tag", "cpython-399")
+    monkeypatch.setattr("parbo.fingerprint._instructions", lambda code: iter([("NEW", 1)]))
+    with pytest.raises(ValueError, match="code has changed"):
+        run(lambda params: bowl(params) + 1, trials=3)
+    assert len(run(trials=3).trials) == 3

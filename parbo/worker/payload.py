@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import pickle
 import sys
@@ -11,7 +12,7 @@ from dataclasses import dataclass
 from importlib.abc import MetaPathFinder
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from importlib.util import spec_from_file_location
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import Any
 
 from parbo.worker.evaluation import Objective
@@ -53,8 +54,20 @@ class Payload:
             loader = getattr(sys.modules.get(name), "__loader__", None)
             if getattr(loader, "source", None) != source:
                 sys.modules.pop(name, None)
-        work: Work = pickle.loads(self.pickled_work)
+        unpickler = pickle.Unpickler(io.BytesIO(self.pickled_work))
+        work: Work = unpickler.load()
+        for value in unpickler.memo.copy().values():
+            if isinstance(value, FunctionType | type) and value.__qualname__.isidentifier():
+                self._publish(value)
         return work
+
+    def _publish(self, definition: FunctionType | type) -> None:
+        """Let pickle find a function or class of the script, for a checkpoint or a process pool."""
+        module, name = definition.__module__, definition.__qualname__
+        is_users = module == "__main__" or module in self.sources
+        if is_users and getattr(sys.modules.get(module), name, None) is not definition:
+            definition.__module__ = "__main__"
+            setattr(sys.modules["__main__"], name, definition)
 
 
 class _Snapshot(MetaPathFinder):

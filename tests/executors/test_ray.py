@@ -153,3 +153,20 @@ def test_a_sweep_file_with_every_kind_of_rule(goals, write):
     assert min(trial.params["x"] for trial in study.trials) > 0.1
     assert 0.2 <= study.front[0].params["x"] < 0.4
     assert (len(study.front) > 1) == ("max_step" not in goals)
+
+
+def test_an_objective_can_pickle_the_classes_and_functions_of_its_own_file(write):
+    write(
+        "model.py",
+        """
+        import multiprocessing, pickle
+        class Net:
+            width = 3
+        def square(x): return x * x
+        def score(params):
+            with multiprocessing.get_context("fork").Pool(1) as pool:
+                return pool.apply(square, [pickle.loads(pickle.dumps(Net())).width])
+        """,
+    )
+    text = 'objective = "model.py:score"\ngoals = "min"\n[space]\nx = { int = [1, 2] }'
+    assert [trial.value for trial in sweep.read(write("sweep.toml", text)).run().trials] == [9, 9]

@@ -13,12 +13,15 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
+import psutil
 import ray
 from ray._common.utils import get_system_memory
 from ray._private import accelerators, ray_constants
 from ray._private.node import Node
 from ray._private.utils import get_num_cpus
 from ray._raylet import AuthenticationTokenLoader
+
+from parbo.worker import children
 
 GIGABYTE = 2**30
 
@@ -100,6 +103,12 @@ def init(**options: Any) -> None:
         ray.init(logging_level=logging.ERROR, log_to_driver=False, **options)
 
 
+def _end_strays(folder: Path) -> None:
+    """Ray's agents linger for a minute if a signal has killed their raylet."""
+    option = f"--temp-dir={folder}/ray"
+    children.end(option, lambda pid: option in psutil.Process(pid).cmdline())
+
+
 @contextmanager
 def private_ray(needs: Mapping[str, float], workers: int | None) -> Iterator[None]:
     have = allocation() | ({"gpu": _gpus()} if "gpu" in needs else {})
@@ -123,6 +132,7 @@ def private_ray(needs: Mapping[str, float], workers: int | None) -> Iterator[Non
         }
         stack.enter_context(environment(variables))
         stack.enter_context(mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
+        stack.callback(_end_strays, folder)
         stack.callback(ray.shutdown)
         # The API server asks the cloud metadata addresses where it is, and has no switch for that.
         with mock.patch.object(Node, "start_api_server"):
