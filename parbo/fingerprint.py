@@ -12,6 +12,7 @@ import dis
 import functools
 import hashlib
 import inspect
+import json
 import re
 import sys
 from collections.abc import Iterator
@@ -25,6 +26,7 @@ from parbo.user_code import is_user_path, module_files
 _PLAIN = (type(None), bool, int, float, complex, str, bytes)
 _VERSION = re.compile(r"(?P<python>\S+) (?P<bytecode>[0-9a-f]{16}) (?P<source>[0-9a-f]{16})")
 _LOCAL = re.compile("FAST|DEREF|CELL|CLOSURE")  # instructions on a function's own variables
+_MOST_SETTINGS = 1_000
 _ADDED_BY_PYTHON = ("__repr__", "__replace__", "__annotate_func__")
 
 
@@ -66,20 +68,36 @@ def _statements(path: str | None) -> list[ast.stmt]:
     return []
 
 
-def _assignments(path: str | None) -> dict[str, list[str]]:
+def _assignments(path: str | None) -> dict[str, list[ast.stmt]]:
     """For each name, the top-level statements that assign to it or to one of its items."""
-    found: dict[str, list[str]] = {}
+    found: dict[str, list[ast.stmt]] = {}
     for statement in _statements(path):
         if isinstance(statement, ast.Assign | ast.AnnAssign):
             targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
             for node in ast.walk(ast.Tuple(list(targets))):
                 if isinstance(node, ast.Name):
-                    found.setdefault(node.id, []).append(ast.unparse(statement))
+                    found.setdefault(node.id, []).append(statement)
     return found
 
 
 def _is_code(value: object) -> bool:
     return callable(value) or isinstance(value, ModuleType)
+
+
+def _items(value: list[Any] | dict[Any, Any]) -> list[Any]:
+    return [*value.keys(), *value.values()] if isinstance(value, dict) else value
+
+
+_first_seen: dict[int, tuple[object, str]] = {}  # holds each object, so that no id is used again
+
+
+def _settings(value: list[Any] | dict[Any, Any]) -> str | None:
+    """A small container of plain values, as it first was: it may be a log that trials add to."""
+    if id(value) not in _first_seen and len(value) <= _MOST_SETTINGS:
+        with suppress(TypeError, ValueError, RecursionError):
+            if len(text := json.dumps(value, sort_keys=True)) <= 100 * _MOST_SETTINGS:
+                _first_seen[id(value)] = value, text
+    return _first_seen.get(id(value), (None, None))[1]
 
 
 class _Walk:
@@ -114,8 +132,8 @@ class _Walk:
             if self.with_data:
                 yield from self.parts(tuple(_closure(value).values()))
         elif isinstance(value, list | dict):
-            items = [*value.keys(), *value.values()] if isinstance(value, dict) else value
-            yield from self.parts(tuple(x for x in items if self.with_data or _is_code(x)))
+            yield None if self.with_data else _settings(value)
+            yield from self.parts(tuple(x for x in _items(value) if self.with_data or _is_code(x)))
         elif self.with_data and hasattr(value, "__array__"):
             array = sys.modules["numpy"].asarray(value)
             yield array.shape
@@ -179,18 +197,28 @@ class _Walk:
         for name in filter(namespace.__contains__, wanted):
             value = namespace[name]
             # The statement, not the value: SCRATCH = os.environ["TMPDIR"] differs in every job.
-            yield self.assignments(path).get(name)
+            statements = self.assignments(path).get(name, [])
+            for statement in statements:
+                yield from self._statement(statement, namespace)
             if isinstance(value, ModuleType):
                 if id(value) not in self.seen and _is_users(value):
                     self.seen[id(value)] = value
                     yield from self._globals(vars(value), attributes, attributes)
                     del self.seen[id(value)]  # another function may use other names of it
-            elif (
-                _is_code(value)
-                or isinstance(value, list | dict)
-                or not (name in self.assignments(path) or name in self.written)
-            ):
+            elif _is_code(value) or not (statements or name in self.written):
                 yield from self.parts(value)
+            elif isinstance(value, list | dict):
+                yield from self.parts(tuple(filter(_is_code, _items(value))))
+
+    def _statement(self, statement: ast.stmt, namespace: dict[str, Any]) -> Iterator[object]:
+        """With the globals that it reads: DATA = load(SIZE) changes when either does."""
+        yield ast.unparse(statement)
+        if id(statement) not in self.seen:
+            self.seen[id(statement)] = statement
+            nodes = list(ast.walk(statement))
+            read = [n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load)]
+            attributes = [node.attr for node in nodes if isinstance(node, ast.Attribute)]
+            yield from self._globals(namespace, [n for n in read if n[:2] != "__"], attributes)
 
 
 def _closure(function: Any) -> dict[str, object]:

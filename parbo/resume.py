@@ -52,7 +52,7 @@ def _changes(old: Definition, new: Definition) -> list[str]:
         if was.get(name) != now.get(name) and (name in now or name not in new.space)
     ]
     if old.objective is not None and not same_version(old.objective, new.objective):
-        changes.append("the objective's code has changed")
+        changes.append("the objective's code has changed, or a value that it holds,")
     return changes
 
 

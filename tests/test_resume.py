@@ -116,6 +116,9 @@ from parbo.fingerprint import fingerprint
 SCRATCH = os.getpid()
 SCALE = 2
 CONFIG = {"epochs": 10}
+SIZE = 7
+def load(size): return [size] * 3
+DATA = load(SIZE)
 calls = 0
 class Net:
     def width(self): return 32
@@ -126,7 +129,7 @@ def objective(params):
     global calls
     calls += 1  # counted
     from lazy import late
-    print(SCRATCH, params["c"] in {"a", "b", "c"})
+    print(DATA, SCRATCH, params["c"] in {"a", "b", "c"})
     return inner(params["x"]) * SCALE * CONFIG["epochs"] * Net().width() + helper.f() + late()
 before = fingerprint(objective)
 objective({"x": 1, "c": "a"})
@@ -143,6 +146,8 @@ print(before, fingerprint(objective))
         ("x + 1", "x + 2", True),
         ("SCALE = 2", "SCALE = 3", True),
         ('"epochs": 10', '"epochs": 20', True),
+        ("SIZE = 7", "SIZE = 8", True),
+        ("[size] * 3", "[size] * 4", True),
         ("return 32", "return 64", True),
         ("return 100", "return 1000", True),
         ("return 200", "return 2000", True),
@@ -175,6 +180,7 @@ def test_the_fingerprint_covers_what_an_objective_was_built_with():
             return self.scale
 
     makers = [Scaled, lambda k: lambda params: k, lambda k: functools.partial(bowl, k=k)]
+    makers.append(lambda k: functools.partial(bowl, config={"sizes": [k]}))
     for make in makers:
         assert fingerprint(make(1)) == fingerprint(make(1)) != fingerprint(make(2))
     used = Scaled(1)
