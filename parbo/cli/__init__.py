@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import logging
 import sys
 from contextlib import suppress
@@ -70,5 +71,6 @@ def main() -> None:
       parbo export runs/svm > trials.csv
       parbo stop runs/svm
     """
+    gc.set_threshold(50_000)  # replaying a journal makes many objects and no cycles
     logging.getLogger("parbo").handlers = [_ToStandardError()]
     logging.getLogger("parbo").propagate = False

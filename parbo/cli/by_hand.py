@@ -25,7 +25,7 @@ _WAIT_SECONDS = 120
 @click.argument("source", metavar="STUDY", type=Path)
 @click.option("-n", "--count", type=int, default=1, help="Trials to run side by side.")
 def ask(source: Path, count: int) -> None:
-    """Propose what to try next: a JSON line for each trial, with its id and its params.
+    """Propose what to try next. It prints a JSON line for each trial, with its id and its params.
 
     Given a sweep file, which needs no objective, it creates the study if there is none.
 
@@ -54,7 +54,7 @@ def ask(source: Path, count: int) -> None:
 @click.argument("result", required=False)
 @click.option("--failed", metavar="WHY", help="Record that the trial has no result.")
 def tell(folder: Path, trial_id: int, result: str | None, failed: str | None) -> None:
-    """Record the RESULT of a trial that ask proposed: a number, or a JSON object of metrics.
+    """Record the result of a trial that ask proposed. RESULT is a number or a JSON object.
 
     \b
     Examples:

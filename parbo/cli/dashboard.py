@@ -18,7 +18,7 @@ _CLOCK_SECONDS = 10  # how often a running study's times move on, while nothing 
 @click.option("-o", "--output", type=Path, help="Write the page to this file, and serve nothing.")
 @click.option("--port", type=click.IntRange(0, 65535), default=0, help="Default: any free one.")
 def dashboard(folder: Path, output: Path | None, port: int) -> None:
-    """Show a study in the browser, live while it runs, or write it as one offline page.
+    """Show a study in the browser. The page is live while it runs, or one offline file.
 
     \b
     Examples:

@@ -12,9 +12,11 @@ from parbo.cli.arguments import study_argument
 
 @click.command()
 @study_argument
-@click.option("--format", "form", type=click.Choice(["csv", "json"]), default="csv")
+@click.option(
+    "--format", "form", type=click.Choice(["csv", "json"]), default="csv", show_default=True
+)
 def export(folder: Path, form: str) -> None:
-    """Write every trial of a study to standard output, as CSV unless told otherwise.
+    """Print every trial of a study, as CSV or as JSON.
 
     \b
     Examples:

@@ -41,7 +41,7 @@ def status(folder: Path, as_json: bool) -> None:
 @click.command()
 @study_argument
 def stop(folder: Path) -> None:
-    """End the run of a study, from any host that sees its folder. It can be resumed.
+    """End a study's run. It works from any host that sees the folder, and can be resumed.
 
     \b
     Example:

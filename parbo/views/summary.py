@@ -35,7 +35,8 @@ def seconds_left(history: History, now: float | None = None) -> float | None:
     if run is not None and run.time_limit is not None:
         estimates.append(run.time_limit - spent)
     if run is not None and run.trials is not None and history.finished:
-        estimates.append(spent / history.finished * (run.trials - history.finished))
+        worked = history.finished + history.counts["running"] / 2
+        estimates.append(spent / worked * (run.trials - worked))
     return max(min(estimates), 0.0) if estimates else None
 
 

@@ -24,6 +24,7 @@ _MOST_FULL_CURVES = 50
 _MOST_BARS = 20
 _MOST_CURVES = 12
 _CURVE_POINTS = 41
+_FEWEST_FOR_MAP = 4  # values; a parameter with fewer says all in its curve
 _MOST_TICKS = 12
 _LEAST_AGREEMENT = 0.5
 _HEIGHT = 250
@@ -78,7 +79,9 @@ def _section(history: History, goal: str, trials: list[Trial]) -> Section:
     draw = _Drawing(history, goal, analysis)
     figures = {"importance": draw.importance()}
     ranked = [name for name in analysis.importance if history.space.searched[name].size > 1]
-    if len(pair := [name for name in ranked if name in trials[0].params][:2]) == 2:
+    active = [name for name in ranked if name in trials[0].params]
+    pair = sorted(active, key=lambda name: history.space.searched[name].size < _FEWEST_FOR_MAP)
+    if len(pair) >= 2:
         figures["map"] = draw.map(trials[0], pair[0], pair[1])
     for name in ranked[:_MOST_CURVES]:
         if anchor := next((trial for trial in trials if name in trial.params), None):
@@ -147,8 +150,6 @@ class _Drawing:
         traces = [seen, *traces, dots([anchor], **style.BEST)]
         results = [trial.metrics[self._goal] for trial in self._analysis.spread]
         up = style.value_axis(self._goal, self._sign, results)
-        if up.get("type") == "log":  # a band may reach below zero
-            up["range"] = [np.log10(min(results) / 2).item(), np.log10(max(results) * 2).item()]
         return style.figure(traces, _axis(name, kind), up, _HEIGHT, showlegend=False)
 
     def map(self, anchor: Trial, first: str, second: str) -> Figure:
@@ -199,9 +200,9 @@ def _places(kind: Parameter, values: list[Any]) -> list[Any]:
 
 def _axis(name: str, kind: Parameter) -> dict[str, Any]:
     if isinstance(kind, Float | Int):
-        whole = {"dtick": kind.step} if isinstance(kind, Int) and kind.size < 7 else {}
-        whole |= {"tick0": int(kind.low)} if whole else {}
-        return style.axis(name, type="log", nticks=5) if kind.log else style.axis(name, **whole)
+        if kind.size < 7:
+            return style.axis(name, tickvals=_grid(kind))
+        return style.log_axis(name, kind.low, kind.high) if kind.log else style.axis(name)
     shown = style.thinned(list(kind.values), _MOST_TICKS)
     names = [style.label(v if isinstance(v, str) else text.brief(v)) for v in shown]
     places = _places(kind, shown)

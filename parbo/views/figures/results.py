@@ -142,10 +142,7 @@ def front(history: History) -> Section:
         leaders = _dots("front", style.thinned(history.front, _MOST_DOTS), x, y, **style.FRONT)
         if len(goals) == 2:  # the edge of what the front beats
             leaders |= {"mode": "lines+markers", "line": {"color": style.ORANGE, "shape": "hv"}}
-        axes = [style.axis(x), style.axis(y)]
-        for index, goal in enumerate((x, y)):  # a narrowed range could cut the front
-            if (scale := _goal_axis(history, groups, goal)).get("type") == "log":
-                axes[index] = scale
+        axes = [style.axis(g, type=_goal_axis(history, groups, g).get("type")) for g in (x, y)]
         name = "front" if len(goals) == 2 else f"front.{x}.{y}"
         figures[name] = style.figure([*_all_dots(groups, x, y), leaders], axes[0], axes[1], 380)
     words = f"{text.counted(len(history.front), 'trial')} that no other beats on every goal."

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import html
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -52,18 +53,27 @@ def axis(title: str = "", **settings: Any) -> dict[str, Any]:
     return plain | {"title": {"text": label(title), "standoff": 8}} | settings
 
 
+def log_axis(title: str, low: float, high: float) -> dict[str, Any]:
+    decades = math.log10(high) - math.log10(low)
+    return axis(title, type="log", dtick=math.ceil(decades / 5) if decades > 1.8 else "D2")
+
+
 def value_axis(goal: str, sign: int, values: Sequence[float]) -> dict[str, Any]:
     """A scale on which a few terrible values do not flatten the good ones."""
     if not len(values):
         return axis(goal)
-    losses = np.sort(sign * np.array(values))
-    best, typical, worst = losses[[0, int(0.85 * (len(losses) - 1)), -1]].tolist()
-    if sign > 0 and best > 0 and typical > 20 * best:
-        return axis(goal, type="log", nticks=6)
-    if worst - best > 8 * (typical - best) > 0:
-        reach = 2 * (typical - best)
-        return axis(goal, range=sorted([sign * (best - reach / 20), sign * (best + reach)]))
-    return axis(goal)
+    losses = np.sort(sign * np.array(values, dtype=float))
+    is_log = sign > 0 and losses[-1] / 10 > losses[0] > 0
+    places = np.log10(losses) if is_log else losses
+    best, typical, worst = places[[0, int(0.85 * (len(losses) - 1)), -1]].tolist()
+    limit = best + 2 * (typical - best) if worst - best > 8 * (typical - best) > 0 else worst
+    scale = log_axis(goal, losses[0], losses[places <= limit][-1]) if is_log else axis(goal)
+    if beyond := int((places > limit).sum()):
+        scale["title"]["text"] += f" ({beyond:,} off scale)"
+    if beyond or is_log:
+        margin = (limit - best) / 12
+        scale["range"] = sorted([sign * (best - margin), sign * (limit + margin)])
+    return scale
 
 
 def figure(

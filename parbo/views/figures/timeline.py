@@ -90,7 +90,9 @@ def section(history: History, now: float | None) -> Section:
         traces.append(trace | {"customdata": ids, "hovertemplate": "trial %{customdata}"})
     places, names = zip(*style.thinned(ticks, _MOST_NODE_LABELS), strict=True)
     up = style.axis(tickvals=places, ticktext=names, range=[top - 0.75, -0.75], showgrid=False)
-    figure = style.figure(traces, style.axis(unit), up, int(height) + 90, showlegend=True)
+    figure = style.figure(
+        traces, style.axis(unit, rangemode="tozero"), up, int(height) + 90, showlegend=True
+    )
     median = sorted(span.end - span.start for span in found)[len(found) // 2]
     words = (
         f"Busy {busy_share(history, found, now):.0%} of the time, with up to "
