@@ -7,6 +7,7 @@ import pytest
 
 import parbo
 from parbo.views.export import to_csv, to_json
+from tests.support import drive
 
 
 def rows_of(study):
@@ -71,3 +72,15 @@ def test_a_spreadsheet_runs_no_text(text):
     study.add({"flag": text}, {"value": -1, "note": text})
     (row,) = rows_of(study)
     assert (row["params.flag"], row["metrics.note"], row["value"]) == ("'" + text,) * 2 + ("-1.0",)
+
+
+def test_a_warm_start_reads_the_csv_back(write):
+    space = {
+        "flag": parbo.Choice(["-O2", "=x", None]),
+        "x": parbo.Float(-1, 1, when={"flag": "-O2"}),
+    }
+    study = drive(parbo.Study(space, sampler="random", seed=0), lambda p: p.get("x", 1 / 3), 8)
+    again = parbo.Study(space, warm_start=write("old.csv", to_csv(study.history)))
+    assert [(t.params, t.value) for t in again.trials] == [
+        (t.params, t.value) for t in study.trials
+    ]
