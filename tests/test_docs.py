@@ -37,7 +37,7 @@ def has_code(page):
     return any(blocks(page, kind) for kind in ("python", "python no-run", "sh run"))
 
 
-@pytest.mark.parametrize("page", filter(has_code, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*filter(has_code, PAGES)], ids=lambda page: page.name)
 def test_the_code_of_a_page_runs(page, python, write, tmp_path):
     for code in blocks(page, "python no-run"):
         compile(code, page.name, "exec")

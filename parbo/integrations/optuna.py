@@ -117,7 +117,8 @@ class _Mirror:
         if trial.state != TrialState.COMPLETE:
             return trial.state == TrialState.FAIL or self.shape.max_step is not None
         names = self._params(trial) or {}
-        return _searched(trial) == {name: self.shape.distributions[name] for name in names}
+        expected = {name: self.shape.distributions[name] for name in names}
+        return _searched(trial) == expected and {*trial.constraints} <= {*self.shape.constraints}
 
     def propose(self, number: int) -> Params:
         trial = self._study.ask()
@@ -190,7 +191,7 @@ def _shape(finished: list[FrozenTrial], goals: int) -> _Shape:
             distributions[name], when[name] = latest.pop(), rule
     is_pruning = goals == 1 and any(trial.state == TrialState.PRUNED for trial in finished)
     steps = [trial.last_step + 1 for trial in complete if trial.last_step is not None]
-    constraints = sorted(complete[-1].constraints) if complete else []
+    constraints = sorted({name for trial in complete for name in trial.constraints})
     max_step = max(steps) if is_pruning and steps else None
     return _Shape(dict(sorted(distributions.items())), when, constraints, max_step)
 

@@ -138,7 +138,7 @@ def status_text(history: History, writer: str | None, now: float) -> str:
     rows.append(("Trials", counts_text(history, state != "killed") + budget))
     if history.run is not None:
         rows.append(("Time", time_text(history, now if state == "running" else None)))
-    if state == "open":
+    if state in ("open", "stopped"):
         asked = [trial for trial in history.trials.values() if trial.state == "running"]
         rows += _listed("Asked", [f"trial {t.id}: {params_text(history, t)}" for t in asked])
     causes = [f"{len(trials)} x {cause}" for cause, trials in summary.failures(history)]

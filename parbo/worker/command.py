@@ -104,7 +104,7 @@ class Command:
         raise TrialFailed(f"{cause}\n{textwrap.indent(errors + self.hint, '    ')}".rstrip())
 
     def _report(self, record: object) -> None:
-        if isinstance(record, dict) and "step" in record:
+        if isinstance(record, dict) and isinstance(record.get("step"), int | float):
             for name in (self.goal, "value"):
                 if name in record:
                     report(record["step"], math.nan if record[name] is None else record[name])

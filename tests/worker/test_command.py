@@ -108,6 +108,7 @@ def test_steps_are_recorded_and_a_pruned_program_is_ended(run, script):
     body = """
         sleep 100 & echo $! > child
         echo '{"step": 1, "loss": 0.5}'; echo '{"step": 2, "rate": 9}'
+        echo '{"step": "warm-up", "loss": 9}'
         echo '{"step": 3, "value": 0.4}'; echo '{"step": 4, "loss": NaN}'
         wait"""
     study = run([script(body)], top='goals = { loss = "min" }\nmax_step = 10', trials=1)

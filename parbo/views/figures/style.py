@@ -26,6 +26,7 @@ HOVER = "trial %{customdata}<br>%{x}, %{y:.6g}<extra></extra>"
 
 _GRID = "rgba(128,138,155,0.18)"
 _MOST_LABEL = 32
+_FEWEST_DECADES = 2
 
 
 @dataclass
@@ -55,7 +56,7 @@ def axis(title: str = "", **settings: Any) -> dict[str, Any]:
 
 def log_axis(title: str, low: float, high: float) -> dict[str, Any]:
     decades = math.log10(high) - math.log10(low)
-    return axis(title, type="log", dtick=math.ceil(decades / 5) if decades > 1.8 else "D2")
+    return axis(title, type="log", dtick=math.ceil(decades / 5) if decades > 1.8 else None)
 
 
 def value_axis(goal: str, sign: int, values: Sequence[float]) -> dict[str, Any]:
@@ -66,7 +67,8 @@ def value_axis(goal: str, sign: int, values: Sequence[float]) -> dict[str, Any]:
     is_log = sign > 0 and losses[-1] / 10 > losses[0] > 0
     places = np.log10(losses) if is_log else losses
     best, typical, worst = places[[0, int(0.85 * (len(losses) - 1)), -1]].tolist()
-    limit = best + 2 * (typical - best) if worst - best > 8 * (typical - best) > 0 else worst
+    reach = max(2 * (typical - best), _FEWEST_DECADES * is_log)
+    limit = best + reach if worst - best > 4 * reach > 0 else worst
     scale = log_axis(goal, losses[0], losses[places <= limit][-1]) if is_log else axis(goal)
     if beyond := int((places > limit).sum()):
         scale["title"]["text"] += f" ({beyond:,} off scale)"
