@@ -59,13 +59,11 @@ def places(job: Job, folder: Path) -> list[tuple[str, str]]:
 
 def report(folder: Path) -> tuple[str, dict[str, Any]]:
     """The job's part of `parbo status`, as text and as data. Empty if none was submitted."""
-    from parbo import journal
     from parbo.submit.job import State, find_job
 
     if (job := find_job(folder)) is None:
         return "", {}
-    path = folder / journal.NAME
-    is_here, state, latest = path.exists() and path.stat().st_size > 0, None, []
+    is_here, state, latest = _is_here(job, folder), None, []
     try:
         state = job.state()
         latest = [] if is_here else _latest(job.read_log())
@@ -76,6 +74,18 @@ def report(folder: Path) -> tuple[str, dict[str, Any]]:
     facts = {"scheduler": job.scheduler, "id": job.id, "study": job.study, "log": job.log}
     data = {"job": facts | {"state": state.name, "active": state.active, "detail": state.detail}}
     return table(*rows), data if is_here else {"state": "submitted", **data}
+
+
+def _is_here(job: Job, folder: Path) -> bool:
+    """Whether the journal in `folder` is the job's, and not just that of a run before it."""
+    from parbo import journal
+    from parbo.submit.job import NAME
+
+    with suppress(FileNotFoundError):
+        written, submitted = (folder / journal.NAME).stat(), (folder / NAME).stat()
+        is_shared = job.scheduler == "slurm" or written.st_mtime > submitted.st_mtime
+        return is_shared and written.st_size > 0
+    return False
 
 
 def _latest(log: str) -> list[str]:

@@ -72,6 +72,11 @@ def _scheduler(name: str, *own: click.Option) -> Callable[[Callable[..., Plan]],
 
 
 def _announce(job: Job, folder: Path) -> None:
+    from parbo import journal
+
+    if job.scheduler != "slurm" and (folder / journal.NAME).exists():
+        note = f"the job has the trials in {folder} only if it sees them in {job.study}"
+        click.echo(f"parbo: {note}", err=True)
     status = f"parbo status {shlex.quote(str(folder))}"
     click.echo(table(("Job", f"{job}: submitted"), *places(job, folder), ("Next", status)))
 

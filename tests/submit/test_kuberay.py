@@ -159,9 +159,12 @@ elif words[0] == "logs":
 def test_a_job_is_applied_watched_stopped_and_replaced(cli, sweep, program, tmp_path):
     program("kubectl", KUBECTL)
     file = sweep(TABLE)
+    cli("run", file, "--workers", 0)  # its trials are not the job's
     cli("submit", "kuberay", file)
     assert json.loads(cli("status", "runs/a", "--json"))["job"]["state"] == "Running"
-    assert "Latest  trial 0: 0.5 | 1 done" in cli("status", "runs/a")
+    status = cli("status", "runs/a")
+    assert "Latest  trial 0: 0.5 | 1 done" in status
+    assert "4 done" not in status
     assert "already" in cli("submit", "kuberay", file, expect=2)
     assert "Stopped kuberay job parbo-a-" in cli("stop", "runs/a")
     cli("submit", "kuberay", file)

@@ -70,7 +70,7 @@ def read_log(job: Job) -> str:
     """The submitter's, which follows the driver's and outlives the cluster."""
     try:
         return _kubectl(job, "logs", f"job/{job.id}", "--pod-running-timeout=1s")
-    except Refused:
-        if state(job).active:  # it has not started yet
+    except Refused as error:
+        if (found := state(job)).active:  # it has not started yet
             return ""
-        raise
+        raise Refused(f"{job} is {found.name}, and its log is gone ({error})") from None
