@@ -33,3 +33,19 @@ def start_ray(tmp_path_factory):
         yield start_ray
     for host in hosts:
         run("testbed", "crash", host, cwd="/")
+
+
+@pytest.fixture
+def drive(tmp_path):
+    """Runs a project on the head. Afterwards the other nodes are gone."""
+
+    def drive(project):
+        with (tmp_path / "log").open("w") as log:
+            command = on("node1", "parbo", "run", project.file, "--address", HEAD)
+            return subprocess.Popen(command, stdout=log, stderr=log)
+
+    yield drive
+    print((tmp_path / "log").read_text())
+    for host in ("node2", "node3"):
+        run("testbed", "crash", host)
+        run("testbed", "plug", host)

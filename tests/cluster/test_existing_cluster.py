@@ -1,7 +1,6 @@
 """`address=` on a head and two workers that cannot see the project's folder."""
 
 import os
-import subprocess
 import sys
 
 import pytest
@@ -16,22 +15,6 @@ pytestmark = pytest.mark.usefixtures("head")
 @pytest.fixture(scope="module")
 def head(start_ray):
     start_ray("node1", "--num-cpus=0", "--include-dashboard=false")
-
-
-@pytest.fixture
-def drive(tmp_path):
-    """Runs a project on the head. Afterwards the other nodes are gone."""
-
-    def drive(project):
-        with (tmp_path / "log").open("w") as log:
-            command = on("node1", "parbo", "run", project.file, "--address", HEAD)
-            return subprocess.Popen(command, stdout=log, stderr=log)
-
-    yield drive
-    print((tmp_path / "log").read_text())
-    for host in ("node2", "node3"):
-        run("testbed", "crash", host)
-        run("testbed", "plug", host)
 
 
 def refusal(tmp_path, *options, host="node1", prefix=("parbo",)):

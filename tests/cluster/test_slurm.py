@@ -119,9 +119,10 @@ def test_requeues_without_progress_end_the_job_as_failed(tmp_path):
 
 
 def test_stop_ends_a_running_job_cleanly(tmp_path):
-    project = Project.create(tmp_path / "a", "trials = 2", held_from=0)
+    project = Project.create(tmp_path / "a", "trials = 2", "[slurm]\nntasks = 3", held_from=0)
     job = submit(project)
     wait_until(project.running_on, 240)
+    assert "room for 3 trials at once, and this run uses 2" in run("parbo", "logs", project.study)
     assert f"slurm job {job}: RUNNING (on node" in run("parbo", "status", project.study)
     run("parbo", "stop", project.study)
     assert (field(job, "JobState"), project.status()["stop_reason"]) == ("COMPLETED", "stopped")

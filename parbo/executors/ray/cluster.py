@@ -122,9 +122,16 @@ class Cluster:
         capacity = sum(trials_on(node, self._needs) for node in nodes)
         if capacity == 0 and self._capacity != 0:
             logger.warning("%s; waiting for one", shortage(nodes, self._needs))
-        self._capacity = capacity
         if FIXED_CLUSTER not in os.environ:
             self._show_demand(min(self._wanted - capacity, capacity or _FIRST_DEMAND))
+        elif self._capacity is None and 0 < self._wanted < capacity:
+            logger.warning(
+                "the job has room for %d trials at once, and this run uses %d; "
+                "raise workers or trials, or allocate less",
+                capacity,
+                self._wanted,
+            )
+        self._capacity = capacity
 
     def _show_demand(self, missing: int) -> None:
         """An autoscaler acts on waiting tasks. These are empty: a proposal would go stale.

@@ -8,9 +8,11 @@ from __future__ import annotations
 
 import json
 import os
+import resource
 import select
 import shutil
 import signal
+import socket
 import sys
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -33,6 +35,14 @@ runpy.run_module("ray._private.workers.default_worker", run_name="__main__")
 """
 
 
+def _own_address(head: str | None) -> str:
+    """That of the host's name, as Slurm uses it. Ray would take the route to the internet."""
+    with suppress(OSError):
+        if not (address := socket.gethostbyname(socket.gethostname())).startswith("127."):
+            return address
+    return str(services.get_node_ip_address(head))
+
+
 def _start(orders: dict[str, Any], folder: Path) -> Any:
     """Not `ray start`, whose fixed ports clash between jobs and which calls cloud addresses."""
     head = orders["head"]
@@ -44,7 +54,7 @@ def _start(orders: dict[str, Any], folder: Path) -> Any:
     worker.write_text(_WORKER)
     params = RayParams(
         gcs_address=head,
-        node_ip_address=services.get_node_ip_address(head),
+        node_ip_address=_own_address(head),
         num_cpus=int(os.environ.get("SLURM_CPUS_ON_NODE", have["cpu"])),
         num_gpus=orders["gpus"],
         memory=memory,
@@ -54,6 +64,8 @@ def _start(orders: dict[str, Any], folder: Path) -> Any:
         include_dashboard=False,
         no_monitor=True,
     )
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)  # the usual 1024 is too few for Ray
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 65536), most_files))
     if head is None:
         # Slurm ends a job by sending SIGTERM to all its processes, and a driver that has lost its
         # head cannot stop in good order. So here only the workers hear it.
