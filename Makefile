@@ -17,7 +17,7 @@ test: setup
 	$(BIN)/pytest
 
 test-cluster: setup
-	PATH="$(CURDIR)/$(BIN):$$PATH" clusters/testbed.py run pytest tests/cluster
+	PATH="$(CURDIR)/$(BIN):$$PATH" clusters/testbed.py run pytest --exitfirst tests/cluster
 
 lint: setup
 	$(BIN)/ruff check .

@@ -10,8 +10,8 @@ Inside it:
     testbed unplug HOST            cut it off from the network
     testbed plug HOST              connect it again
 
-Each host has its own address, processes, mounts and $TMPDIR, and sees the machine's files. node1
-and node2 are Slurm nodes with 4 CPUs and 2 make-believe GPUs; a job in the partition `urgent`
+Each host has its own address, processes, mounts and /run/scratch, and sees the machine's files.
+node1 and node2 are Slurm nodes with 4 CPUs and 2 make-believe GPUs; a job in the partition `urgent`
 pre-empts the others. No route leads out, and everything ends with the command.
 
 It needs root, and the Debian packages iproute2, munge, slurm-client, slurmctld and slurmd.
@@ -84,7 +84,8 @@ def first_process(host: str) -> int:
 
 
 def on(host: str, *command: str) -> list[str]:
-    return ["nsenter", "--all", f"--target={first_process(host)}", f"--wdns={Path.cwd()}", *command]
+    enter = ["nsenter", "--all", f"--target={first_process(host)}", f"--wdns={Path.cwd()}"]
+    return [*enter, "env", f"TMPDIR={SCRATCH}", *command]
 
 
 def boot(host: str) -> None:
@@ -153,7 +154,7 @@ def inside(command: list[str]) -> None:
     (STATE / "bin/testbed").symlink_to(Path(__file__).resolve())
     os.environ["PATH"] = f"{STATE}/bin:{os.environ['PATH']}"
     os.environ["SLURM_CONF"] = f"{STATE}/slurm.conf"
-    os.environ["TMPDIR"] = os.environ["RAY_TMPDIR"] = str(SCRATCH)
+    os.environ["RAY_TMPDIR"] = str(SCRATCH)
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     make_network()
     start_slurm_controller()
