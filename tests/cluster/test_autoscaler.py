@@ -6,6 +6,15 @@ from tests.cluster.support import Project
 
 HEAD_ID = "f" * 51 + "00000"
 PROVIDER = "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider"
+WORKER = {"CPU": 1, "object_store_memory": 10**8}
+STAGES = (
+    "initialization",
+    "setup",
+    "head_setup",
+    "worker_setup",
+    "head_start_ray",
+    "worker_start_ray",
+)
 CONFIG = {
     "cluster_name": "test",
     "max_workers": 2,
@@ -20,8 +29,12 @@ CONFIG = {
     "head_node_type": "ray.head.default",
     "available_node_types": {
         "ray.head.default": {"resources": {}, "node_config": {}, "max_workers": 0},
-        "worker": {"resources": {"CPU": 1, "object_store_memory": 10**8}, "node_config": {}},
+        "worker": {"resources": WORKER, "node_config": {}, "min_workers": 0, "max_workers": 2},
     },
+    # An external provider has no defaults.
+    **{key: {} for key in ("auth", "docker", "file_mounts")},
+    **{f"{stage}_commands": [] for stage in STAGES},
+    "cluster_synced_files": [],
 }
 
 
