@@ -6,8 +6,10 @@ import logging
 import os
 import socket
 import time
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
 from filelock import SoftFileLease, Timeout
 
 from parbo.errors import StudyInUse
@@ -17,6 +19,8 @@ logger = logging.getLogger("parbo")
 # Every writer of a folder must use the same lease, so it is part of the study's format.
 LEASE_SECONDS = 20.0
 _HEARTBEAT_SECONDS = 1.0
+_CONTAINER = "?pidns-"
+_NO_CONTAINER = 0xEFFFFFFC  # the first PID namespace of Linux
 
 
 class Claim:
@@ -34,19 +38,23 @@ class Claim:
         """Take the claim: at once from a dead process on this host, else after its lease."""
         self.release()
         first_seen = self._heartbeat()
-        warn_at = time.monotonic() + 3 * _HEARTBEAT_SECONDS
+        began, warned = time.monotonic(), False
         while True:
             try:
                 self._lease.acquire(timeout=0.2)
                 return
             except Timeout:
-                seen = self._heartbeat()
-            if first_seen is not None and seen not in (None, first_seen):
+                seen, is_alive = self._heartbeat(), self._is_alive_here()
+            if is_alive or (first_seen is not None and seen not in (None, first_seen)):
                 raise self.refusal()
-            first_seen = seen
-            if time.monotonic() > warn_at:
+            first_seen, waited = seen, time.monotonic() - began
+            if is_alive is False or waited > 1.25 * LEASE_SECONDS:
+                # The lease spares a process that is not yet reaped, and never ends an empty file.
+                self._path.unlink(missing_ok=True)
+                first_seen, began = None, time.monotonic()
+            elif waited > 3 * _HEARTBEAT_SECONDS and not warned:
                 logger.warning("%s is silent; waiting for its claim to lapse", self._describe())
-                warn_at = float("inf")
+                warned = True
 
     def release(self) -> None:
         self._lease.release(force=True)
@@ -68,13 +76,23 @@ class Claim:
         # Twice the lease leaves room for clocks that differ between hosts.
         if owner is None or heartbeat is None or time.time() - heartbeat > 2 * LEASE_SECONDS:
             return None
-        if owner.hostname == socket.gethostname() and not _is_alive(owner.pid):
+        return None if self._is_alive_here() is False else self._describe()
+
+    def _is_alive_here(self) -> bool | None:
+        """None unless the holder is on this host."""
+        owner = self._lease.owner
+        if owner is None or owner.hostname != _this_host():
             return None
-        return self._describe()
+        try:
+            return psutil.Process(owner.pid).status() != psutil.STATUS_ZOMBIE
+        except psutil.Error as error:
+            return False if isinstance(error, psutil.NoSuchProcess) else None
 
     def _describe(self) -> str:
         owner = self._lease.owner
-        return f"process {owner.pid} on {owner.hostname}" if owner else "another process"
+        if owner is None:
+            return "another process"
+        return f"process {owner.pid} on {owner.hostname.partition(_CONTAINER)[0]}"
 
     def _heartbeat(self) -> float | None:
         try:
@@ -84,9 +102,9 @@ class Claim:
             return None
 
 
-def _is_alive(pid: int) -> bool:
-    try:
-        os.kill(pid, 0)
-    except OSError as error:
-        return isinstance(error, PermissionError)
-    return True
+def _this_host() -> str:
+    """As a lease records it: containers may share a name, but not their process ids."""
+    with suppress(OSError):
+        if (namespace := os.stat("/proc/self/ns/pid").st_ino) != _NO_CONTAINER:
+            return f"{socket.gethostname()}{_CONTAINER}{namespace:x}"
+    return socket.gethostname()

@@ -65,7 +65,7 @@ class WarmStart:
                 return _StudyReader(journal.read_history(self._path), space, goals).rows()
             return _SheetReader(self._path, space, goals).rows()
         except OSError as error:
-            raise ValueError(f"cannot read it ({error.strerror}); check its path") from None
+            raise ValueError(f"cannot read it ({error.strerror}); mend the path or drop it") from None
 
     def new_to(self, history: History, is_valid: Callable[[Params], bool]) -> Iterator[Result]:
         """The results that a study lacks. Those that are left out are logged."""

@@ -2,6 +2,7 @@ import errno
 import json
 import os
 import shutil
+import signal
 import socket
 import time
 from pathlib import Path
@@ -10,7 +11,7 @@ import pytest
 
 import parbo
 from parbo import Choice, Float, Study, claim
-from tests.support import PLANE, bowl, drive, states, wait_until
+from tests.support import PLANE, bowl, drive, is_gone, states, wait_until
 
 SPACE = {"x": Float(-1, 1), "y": Float(-1, 1), "é": Choice(["ü", 'a"\\'])}
 
@@ -132,11 +133,13 @@ time.sleep(200)
 def test_a_live_writer_is_named_and_a_dead_one_replaced(start):
     holder = start("-c", HOLD)
     wait_until(Path("holding").exists)
+    holder.send_signal(signal.SIGSTOP)  # silent, but alive
     with pytest.raises(parbo.StudyInUse, match=f"process {holder.pid} on {socket.gethostname()}"):
         Study(PLANE, path="s")
     assert parbo.load("s").best.value == 1
     holder.kill()
-    holder.wait()
+    wait_until(lambda: is_gone(holder.pid))
+    assert claim.Claim(Path("s")).writer() is None
     assert Study(PLANE, path="s").best.value == 1
 
 
@@ -148,6 +151,14 @@ def test_a_silent_writer_on_another_host_is_replaced_after_its_lease(monkeypatch
     began = time.monotonic()
     assert Study(PLANE, path="s").ask().id == 0
     assert time.monotonic() - began >= 1.5
+
+
+@pytest.mark.parametrize("marker", [b"", bytes(50)], ids=["empty", "zeros"])
+def test_a_claim_that_a_power_cut_has_wiped_is_not_in_the_way(marker, monkeypatch):
+    monkeypatch.setattr(claim, "LEASE_SECONDS", 1.5)
+    Path("s").mkdir()
+    Path("s/writer.lock").write_bytes(marker)
+    assert Study(PLANE, path="s").ask().id == 0
 
 
 def test_a_writer_that_was_replaced_cannot_write():
