@@ -18,6 +18,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from tokenize import TokenError
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -168,7 +169,7 @@ class _Walk:
         steps = list(_instructions(function.__code__))
         try:
             yield inspect.getsource(function.__code__) if self.from_source else steps
-        except OSError:
+        except (OSError, IndexError, SyntaxError, TokenError):  # no source, or edited since
             if "__file__" in function.__globals__ and function.__code__.co_filename == "<string>":
                 return  # generated, as by dataclass
             yield steps

@@ -34,6 +34,10 @@ def loosely(name: str) -> str:
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold()) or name
 
 
+def without_unit(title: str) -> str:
+    return re.sub(r"[(\[][^()\[\]]*[)\]]$", "", title)
+
+
 class Sheet:
     def __init__(self, path: Path, likeness: Callable[[list[str]], int]) -> None:
         """The header is the first of the rows with the highest `likeness`."""
@@ -93,6 +97,10 @@ class Sheet:
         raise Ambiguous(
             f"{checks.show(cell)} may be {low:g} or {high:g}; write {cell}0 or {high:.0f}"
         )
+
+
+def is_number(cell: str) -> bool:
+    return bool(_readings(cell))
 
 
 def _readings(cell: str) -> dict[str, float]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import logging
 import re
 import unicodedata
@@ -17,7 +18,7 @@ from parbo.history import History
 from parbo.parameters import Choice, Ordinal
 from parbo.results import not_finite, read_metrics
 from parbo.space import Params, Space
-from parbo.spreadsheet import Ambiguous, Sheet, loosely
+from parbo.spreadsheet import Ambiguous, Sheet, is_number, loosely, without_unit
 from parbo.trial import Trial
 from parbo.values import stored
 
@@ -65,7 +66,9 @@ class WarmStart:
                 return _StudyReader(journal.read_history(self._path), space, goals).rows()
             return _SheetReader(self._path, space, goals).rows()
         except OSError as error:
-            raise ValueError(f"cannot read it ({error.strerror}); mend the path or drop it") from None
+            raise ValueError(
+                f"cannot read it ({error.strerror}); mend the path or drop it"
+            ) from None
 
     def new_to(self, history: History, is_valid: Callable[[Params], bool]) -> Iterator[Result]:
         """The results that a study lacks. Those that are left out are logged."""
@@ -131,9 +134,9 @@ class _StudyReader:
 class _SheetReader:
     def __init__(self, path: Path, space: Space, goals: Goals) -> None:
         self._space = space
-        names = {*map(loosely, [*space.entries, *goals.required])}
+        names = {*map(_bare, [*space.entries, *goals.required])}
         self._sheet = sheet = Sheet(
-            path, lambda cells: len(names & {loosely(_PARAM.sub(r"\1", cell)) for cell in cells})
+            path, lambda cells: len(names & {_bare(_PARAM.sub(r"\1", cell)) for cell in cells})
         )
         sheet.check_quotes()
         self._free = dict(enumerate(sheet.header))  # the columns that have no meaning yet
@@ -150,11 +153,9 @@ class _SheetReader:
 
     def _take(self, *titles: str) -> int | None:
         """The column with the first of these titles that there is."""
-        for title in titles:
-            same = [column for column, found in self._free.items() if found == title]
-            same = same or [
-                c for c, found in self._free.items() if loosely(found) == loosely(title)
-            ]
+        for title, form in itertools.product(titles, (str, loosely, _bare)):
+            wanted = title if form is str else loosely(title)
+            same = [column for column, found in self._free.items() if form(found) == wanted]
             if len(same) > 1:
                 raise ValueError(f"two columns are named like {title!r}; remove or rename one")
             if same:
@@ -206,7 +207,8 @@ class _SheetReader:
         numeric = {
             title: column
             for column, title in self._free.items()
-            if loosely(title) not in _COUNTERS and any(map(_is_numeric, self._column(column)))
+            if loosely(title) not in _COUNTERS
+            and any(is_number(cell.rstrip("% ")) for cell in self._column(column))
         }
         if name != "value" or len(numeric) != 1:
             remedy = "name its column in goals, as in goals={'loss': 'min'}"
@@ -276,7 +278,7 @@ class _Spellings:
             loose: set[str | float] = set(map(_folded, texts))
             if isinstance(form, int | float):
                 loose |= {form, *(_BOOLEANS[form] if isinstance(form, bool) else ())}
-            elif isinstance(form, str) and _is_numeric(form):  # a spreadsheet makes 010 into 10
+            elif isinstance(form, str) and is_number(form):  # a spreadsheet makes 010 into 10
                 loose.add(_plain(form))
             for text in texts:
                 self._exact[text].append(value)
@@ -292,6 +294,10 @@ class _Spellings:
         return found or []
 
 
+def _bare(title: str) -> str:
+    return loosely(without_unit(title))
+
+
 def _folded(text: str) -> str:
     return "".join(unicodedata.normalize("NFKC", text).casefold().split())
 
@@ -299,10 +305,6 @@ def _folded(text: str) -> str:
 def _has_spelling(value: Any) -> bool:
     form = stored(value)
     return not (isinstance(form, dict) and "<" in form["python"])
-
-
-def _is_numeric(cell: str) -> bool:
-    return re.fullmatch(r"[-+\u2212]?[\d.,\s]*\d([eE][-+]?\d+)?\s?%?", cell) is not None
 
 
 def _plain(cell: str) -> float | str:

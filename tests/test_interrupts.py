@@ -1,5 +1,6 @@
 """A driver in a process of its own, with its private Ray, is stopped in each way and resumed."""
 
+import bdb
 import os
 import random
 import re
@@ -147,6 +148,13 @@ def test_in_python_ctrl_c_returns_the_results_and_keeps_no_half_result(catches, 
     assert (states(study), study.stop_reason) == (["done"] * 3 + ["waiting"], "interrupted")
     assert str(study.path) in capsys.readouterr().err
     assert signal.getsignal(signal.SIGINT) is handler
+
+
+def test_leaving_a_debugger_ends_the_run():
+    def objective(params):
+        raise bdb.BdbQuit
+
+    assert states(parbo.minimize(objective, PLANE, trials=9, **QUIET)) == ["waiting"]
 
 
 def test_a_second_ctrl_c_breaks_into_a_callback_that_hangs(monkeypatch):

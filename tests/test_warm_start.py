@@ -49,6 +49,7 @@ def imported(text, space=SPACE, **options):
         CSV.replace("32", "32.0").replace("true", "yes").replace("false", "0"),
         CSV.replace("1234.5", '"1,234.50"').replace("2048", '"2,048"'),
         CSV.replace(",,", ",0.1,"),
+        CSV.replace("size", "Size (px)").replace("loss", "Loss [dB]"),
         GERMAN,
         GERMAN.replace("1234", "1.234").replace("2048", "2.048").replace("0,00001", "1,00E-05"),
         "sep=;\nSize, loss and more\n\n" + GERMAN.replace("\n", ";;\n;;;\n"),
@@ -102,7 +103,7 @@ def test_what_is_unclear_is_refused_before_a_folder_is_made(text, message):
 
 
 def test_a_goal_without_a_name_is_in_the_one_column_that_is_left(caplog):
-    text = "run,x,y,Score,note\n1,0,0,7,fine\nAverage,0,0,7,\n"
+    text = "run,x,y,Score,date\n1,0,0,7,04.03.2026\nAverage,0,0,7,\n"
     assert imported(text, PLANE, goals="max") == [({"x": 0, "y": 0}, 7)]
     assert "'Score' is taken for the result" in caplog.text
     assert "line 3: it sums up other rows" in caplog.text

@@ -62,9 +62,10 @@ def _guard(worker: int, pipe: int) -> None:
             if select.select([pipe], [], [], 0.25)[0]:
                 break
     name = f"pipe:[{os.fstat(pipe).st_ino}]"
+    has_forks = not select.select([pipe], [], [], 0)[0]
 
     def is_child(pid: int) -> bool:
-        files = map(os.readlink, Path(f"/proc/{pid}/fd").iterdir())
+        files = map(os.readlink, Path(f"/proc/{pid}/fd").iterdir() if has_forks else ())
         return pid != worker and (os.getpgid(pid) == worker or name in files)  # a fork has the pipe
 
     end(os.environ[MARKER], is_child)

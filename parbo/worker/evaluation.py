@@ -6,6 +6,7 @@ import os
 import sys
 import time
 import traceback
+from bdb import BdbQuit
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -71,12 +72,16 @@ def evaluate(
 ) -> Outcome:
     global _current  # noqa: PLW0603
     reporter = Reporter(send, required[0])
-    directory, streams = os.getcwd(), (sys.stdout, sys.stderr)
+    directory, streams = os.curdir, (sys.stdout, sys.stderr)
+    with suppress(OSError):  # it may have been removed
+        directory = os.getcwd()
     outer, _current = _current, (trial, reporter)
     try:
         outcome = outcome_of(objective(_copy_containers(params)), required, time.time())
     except KeyboardInterrupt:
         raise
+    except BdbQuit:  # the user has left a debugger
+        raise KeyboardInterrupt from None
     except BaseException as error:
         reporter.pruned |= isinstance(error, Pruned)
         outcome = failure(error)
