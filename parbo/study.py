@@ -109,6 +109,7 @@ class Study:
             objective_version,
             check_constraints(constraints),
             None if max_step is None else checks.positive("max_step", max_step),
+            has_rule=valid is not None,
         )
         check_combination(self.sampler, new)
         earlier = None if warm_start is None else WarmStart(warm_start, self.space, Goals(new))
@@ -126,7 +127,8 @@ class Study:
             contents = self.journal.open()
             if (old := contents.definition) is not None:
                 seed = old.seed if keep_seed else new.seed
-                new = replace(new, seed=seed, objective=new.objective or old.objective)
+                objective, has_rule = new.objective or old.objective, new.has_rule or old.has_rule
+                new = replace(new, seed=seed, objective=objective, has_rule=has_rule)
             self.history = History(old or new, contents.events, self.space)
             with checks.at(f"cannot resume the study in {self.path}"):
                 events = reconcile(self.history, new, allow_changes, self.clock()) if old else [new]

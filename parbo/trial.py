@@ -71,6 +71,7 @@ class Definition(_Event, frozen=True, tag="study"):
     objective: str | None = None  # a fingerprint of its code
     constraints: dict[str, Bounds] = {}
     max_step: float | None = None
+    has_rule: bool = False  # whether it was ever given `valid`, which a journal cannot hold
 
 
 class Record(_Event, frozen=True, tag="trial"):

@@ -99,14 +99,16 @@ def _from_sweep(file: Path, folder: Path) -> Study:
 
 
 def _for_asking(folder: Path) -> Study:
+    from parbo.journal import read_history
+
     file = folder / _SEARCH_FILE
     search = json.loads(file.read_bytes()) if file.is_file() else {}
-    for name, value in search.items():
-        if isinstance(value, str) and ":" in value:
-            raise ValueError(
-                f"the study in {folder} uses code for {name!r}, and opening a folder runs none; "
-                "give its sweep file instead"
-            )
+    code = [name for name, value in search.items() if isinstance(value, str) and ":" in value]
+    if code or read_history(folder).definition.has_rule:
+        raise ValueError(
+            f"the study in {folder} uses code for {[*code, 'valid'][0]!r}, and opening a folder "
+            "runs none; give its sweep file instead"
+        )
     return _from_folder(folder, **search)
 
 

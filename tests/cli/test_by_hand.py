@@ -64,6 +64,10 @@ def test_a_rule_in_code_is_never_ignored(write):
     write("bread.toml", SWEEP.format('valid = "bread_rule.py:even"'))
     assert {trial["params"]["hours"] for trial in ask("bread.toml", "-n", "6")} == {2, 4, 6}
     assert "give its sweep file" in cli("ask", "bread", expect=2)
+    with parbo.Study({"n": parbo.Int(1, 9)}, path="from-python", valid=bool) as study:
+        study.ask()
+    cli("tell", "from-python", "0", "1.5")
+    assert "uses code for 'valid'" in cli("ask", "from-python", expect=2)
 
 
 def test_a_study_from_python_keeps_its_definition():
