@@ -9,6 +9,8 @@ from typing import NamedTuple, Protocol, cast
 
 import msgspec
 
+from parbo.errors import StudyInUse
+
 NAME = "job.json"
 
 _MODULES = {"slurm": "slurm.controller", "ray": "ray_jobs.api", "kuberay": "kuberay.kubectl"}
@@ -38,6 +40,13 @@ class Job(msgspec.Struct, frozen=True, omit_defaults=True):
 
     def state(self) -> State:
         return self._scheduler().state(self)
+
+    def check_ended(self) -> None:
+        if (state := self.state()).active:
+            raise StudyInUse(
+                f"the study has {self} already, which is {state.name}; "
+                "wait for it, end it with `parbo stop`, or use another path"
+            )
 
     def cancel(self) -> None:
         self._scheduler().cancel(self)

@@ -78,17 +78,13 @@ class Request:
         if claim.writer() is not None:
             raise claim.refusal()
         try:
-            state = job.state() if job else None
+            if job is not None:
+                job.check_ended()
         except OSError as error:
             raise ValueError(
                 f"cannot tell whether {job} still runs this study ({error}); "
                 f"if it does not, delete {self.folder / NAME}"
             ) from None
-        if state and state.active:
-            raise ValueError(
-                f"the study in {self.folder} has {job} already, which is {state.name}; "
-                "wait for it, end it with `parbo stop`, or use another path"
-            )
         new = [folder for folder in (self.folder, *self.folder.parents) if not folder.exists()]
         try:
             self.folder.mkdir(parents=True, exist_ok=True)

@@ -93,10 +93,14 @@ def test_pre_emption_and_stop_lose_nothing_and_each_trial_gets_its_own_gpu(tmp_p
     project = Project.create(tmp_path / "a", top, table, held_from=0)
     job = submit(project)
     wait_until(lambda: len(project.running_on()) == 3, 240)
-    run("sbatch", "--wait", "--partition=urgent", "--nodes=2", "--exclusive", "--wrap=true")
+    shape = ["--partition=urgent", "--nodes=2", "--exclusive"]
+    urgent = run("sbatch", "--parsable", *shape, "--wrap=sleep 1000").strip()
+    await_state(urgent, "RUNNING")
+    await_state(job, "PENDING")
     assert project.trials("failed") == []
     assert "Stopped slurm job" in run("parbo", "stop", project.study)
     assert field(job, "JobState") == "CANCELLED"
+    run("scancel", urgent)
 
     job = submit(project)
     wait_until(lambda: len(project.running_on()) == 3 and project.status()["state"] == "running")

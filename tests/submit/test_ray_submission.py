@@ -16,6 +16,7 @@ def no_cluster_named(monkeypatch):
 def test_the_code_is_shipped_and_the_study_is_outside_the_copy(cli, sweep, monkeypatch):
     monkeypatch.setenv("RAY_AUTH_TOKEN", "hush")
     file = sweep(f"[ray]\n{ADDRESS}\nruntime_env = {{ pip = ['six'] }}", folder="it's $a")
+    monkeypatch.setenv("RAY_AUTH_TOKEN_PATH", str(file.parent / "my token"))
     text = cli("submit", "ray", file, "--dry-run")
     job = json.loads(text)
     assert job["address"] == "http://head:8265"
@@ -26,7 +27,7 @@ def test_the_code_is_shipped_and_the_study_is_outside_the_copy(cli, sweep, monke
     ]
     assert job["runtime_env"]["working_dir"] == str(file.parent)
     assert job["runtime_env"]["pip"] == ["six"]
-    assert "/runs/a/" in job["runtime_env"]["excludes"]
+    assert {"/runs/a", r"/my\ token"} <= set(job["runtime_env"]["excludes"])
     assert "hush" not in text
 
 

@@ -45,6 +45,7 @@ def test_without_a_size_the_job_fits_the_sweeps_workers(directives):
     top = "workers = 6\nresources = { cpu = 4 }"
     assert {"--ntasks=6", "--cpus-per-task=4", "--requeue"} <= directives("", top)
     assert "--ntasks=8" in directives("nodes = 8", top)
+    assert "--ntasks=2" in directives("", "workers = 7\nresources = { cpu = 0.25 }")
 
 
 def test_paths_and_options_reach_the_job_as_they_are(cli, sweep, program, tmp_path, monkeypatch):
@@ -103,9 +104,13 @@ def test_a_host_without_slurm_says_so_and_keeps_no_folder(cli, sweep, tmp_path, 
     assert not (tmp_path / "runs").exists()
 
 
-def test_with_ray_needs_a_job(cli, monkeypatch):
+def test_with_ray_needs_a_job_a_program_and_a_single_task(cli, monkeypatch):
     monkeypatch.delenv("SLURM_JOB_ID", raising=False)
     assert "not a Slurm job" in cli("with-ray", "python", "-V", expect=2)
+    monkeypatch.setenv("SLURM_JOB_ID", "7")
+    assert "put python before it" in cli("with-ray", "search.py", expect=2)
+    monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "2")
+    assert "drop the srun" in cli("with-ray", "python", expect=2)
 
 
 def test_each_nodes_share_is_read():

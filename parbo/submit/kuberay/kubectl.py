@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from parbo.submit.job import Job, State
 from parbo.submit.programs import Refused, call
 
+_APPLY = ("apply", "--server-side", "--force-conflicts", "--field-manager=parbo", "--filename=-")
 _ENDED = ("Complete", "Failed", "Suspended", "ValidationFailed")
 
 
@@ -21,16 +22,11 @@ def _kubectl(job: Job, *arguments: str, text: str = "") -> str:
 def submit(job: Job, manifest: str) -> Job:
     try:
         job = _pinned(job)
-        if (earlier := state(job)).active:
-            raise ValueError(
-                f"the study has {job} already, which is {earlier.name}; "
-                "wait for it, end it with `parbo stop`, or use another path"
-            )
-        apply = ["apply", "--server-side", "--field-manager=parbo", "--filename=-"]
+        job.check_ended()  # it may have been submitted from another host
         # A finished RayJob never runs again, so it is replaced, if the new one would be accepted.
-        _kubectl(job, *apply, "--force-conflicts", "--dry-run=server", text=manifest)
+        _kubectl(job, *_APPLY, "--dry-run=server", text=manifest)
         _kubectl(job, "delete", f"rayjob/{job.id}", "--ignore-not-found", "--cascade=foreground")
-        _kubectl(job, *apply, "--force-conflicts", text=manifest)
+        _kubectl(job, *_APPLY, text=manifest)
     except Refused as error:
         raise ValueError(
             f"kubectl: {error}; check the context, and that the cluster has KubeRay's operator"

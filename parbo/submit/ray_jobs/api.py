@@ -22,15 +22,18 @@ class _NotFound(Refused):
     pass
 
 
+def token_file() -> Path:
+    return Path(os.environ.get("RAY_AUTH_TOKEN_PATH") or "~/.ray/auth_token").expanduser()
+
+
 def _token() -> str | None:
     """From the places where Ray looks, in its order."""
     if os.environ.get("RAY_AUTH_MODE", "token").lower() == "disabled":
         return None
-    token, path = os.environ.get("RAY_AUTH_TOKEN"), os.environ.get("RAY_AUTH_TOKEN_PATH")
-    default = Path("~/.ray/auth_token").expanduser()
+    token = os.environ.get("RAY_AUTH_TOKEN")
     try:
-        if not token and (path or default.exists()):
-            token = Path(path or default).read_text(errors="replace")
+        if not token and (os.environ.get("RAY_AUTH_TOKEN_PATH") or token_file().exists()):
+            token = token_file().read_text(errors="replace")
     except OSError as error:
         raise Refused(
             f"cannot read the token in {error.filename} ({error.strerror}); "

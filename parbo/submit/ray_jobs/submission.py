@@ -9,7 +9,7 @@ import re
 import secrets
 import shlex
 from dataclasses import dataclass
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -52,9 +52,9 @@ def render(request: Request, address: str | None) -> Submission:
     root = request.shipped_folder(settings.working_dir)
     study = _study_on_head(request, settings.storage)
     excludes = ["parbo-runs/", *settings.excludes]
-    if request.folder != root and request.folder.is_relative_to(root):
-        pattern = re.sub(r"([][*?\\ ])", r"\\\1", str(request.folder.relative_to(root)))
-        excludes.append(f"/{pattern}/")
+    for kept in (request.folder, Path(os.path.abspath(api.token_file()))):
+        if root in kept.parents:
+            excludes.append("/" + re.sub(r"([][*?\\ ])", r"\\\1", str(kept.relative_to(root))))
     ours = {
         "working_dir": str(root),
         "excludes": excludes,

@@ -34,7 +34,7 @@ def submit(script: str, options: Mapping[str, str | None], folder: Path) -> Job:
             "sbatch", "--parsable", f"--job-name={name}", *flags, text=script, seconds=300
         )
     except Refused as error:
-        raise ValueError(f"{error}; see `man sbatch` and your site's limits") from None
+        raise ValueError(f"{error}; --dry-run shows what the job asks for") from None
     job_id, _, cluster = answer.split()[-1].partition(";")
     where = {"name": name} | ({"clusters": cluster} if "clusters" in options else {})
     return Job("slurm", job_id, str(folder), where, log)

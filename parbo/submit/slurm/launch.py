@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+import shutil
 import signal
 import subprocess
 import time
@@ -69,6 +70,10 @@ class _Watch:
 def launch(command: Sequence[str], study: Path | None, most_idle_requeues: int) -> int:
     """Return the job's exit status. With the command's `study`, the job is requeued."""
     job = _this_job(study)
+    if int(os.environ.get("SLURM_STEP_NUM_TASKS", "1")) > 1:
+        raise ValueError("each task would start its own Ray; drop the srun before `parbo with-ray`")
+    if shutil.which(command[0]) is None:
+        raise ValueError(f"there is no program {command[0]!r}; for a script, put python before it")
     watch = _Watch(job)
     if study is None:
         return _run(command, job, watch)

@@ -106,10 +106,12 @@ def _size(given: Options, run: RunOptions) -> Options:
     """Unless the table says otherwise: a Slurm task for each worker, wherever there is room."""
     if any(name.startswith(_SETS_CPUS) for name in given):
         return {}
-    size: Options = {"cpus-per-task": str(math.ceil(run.resources.get("cpu", 1)))}
+    cpu = run.resources.get("cpu", 1)
+    size: Options = {"cpus-per-task": str(math.ceil(cpu))}
     if run.workers is not None:
         nodes = re.match(r"\d+", given.get("nodes") or "")
-        size["ntasks"] = str(max(run.workers, int(nodes[0]) if nodes else 1))
+        tasks = math.ceil(run.workers / max(math.floor(1 / cpu), 1))  # trials may share a CPU
+        size["ntasks"] = str(max(tasks, int(nodes[0]) if nodes else 1))
     return size
 
 
