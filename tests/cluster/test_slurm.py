@@ -122,6 +122,15 @@ def test_requeues_without_progress_end_the_job_as_failed(tmp_path):
     assert "no trial has finished in the job's last 2 runs" in run("parbo", "logs", project.study)
 
 
+def test_a_job_that_may_not_be_requeued_fails_when_its_time_is_up(tmp_path):
+    project = Project.create(tmp_path / "a", "trials = 2", "[slurm]\nrequeue = false", held_from=0)
+    job = submit(project)
+    wait_until(project.running_on, 240)
+    run("scancel", "--batch", "--signal=USR1", job)
+    assert await_end(job) == ("FAILED", "1:0")
+    assert "submit again to resume" in run("parbo", "logs", project.study)
+
+
 def test_stop_ends_a_running_job_cleanly(tmp_path):
     project = Project.create(tmp_path / "a", "trials = 2", "[slurm]\nntasks = 3", held_from=0)
     job = submit(project)

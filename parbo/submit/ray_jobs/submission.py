@@ -113,7 +113,7 @@ def submit(submission: Submission, name: str) -> Job:
 
     from parbo.executors.ray import local
 
-    logging.getLogger("ray").setLevel(logging.WARNING)
+    logging.getLogger("ray.dashboard.modules.dashboard_sdk").setLevel(logging.WARNING)
     job_id = f"{name}-{secrets.token_hex(3)}"
     try:
         with local.environment({"RAY_API_SERVER_ADDRESS": address}):  # it overrides an argument
