@@ -53,7 +53,8 @@ def _gpus() -> int:
 def node_size(have: Mapping[str, float]) -> tuple[int, int]:
     """Bytes for tasks and for the object store. The store holds only the objective's payload."""
     memory = int(have["memory_gb"] * GIGABYTE)
-    return memory, max(memory // 5, ray_constants.OBJECT_STORE_MINIMUM_MEMORY_BYTES)
+    store = min(memory // 5, 8 * GIGABYTE)  # above 10 GB, Ray will not start on a small /dev/shm
+    return memory, max(store, ray_constants.OBJECT_STORE_MINIMUM_MEMORY_BYTES)
 
 
 def temp_folder() -> tempfile.TemporaryDirectory[str]:
