@@ -11,7 +11,7 @@ import pytest
 import uv
 
 SCRIPT = """
-import json, os, stat, subprocess, sys, parbo, ray
+import json, os, stat, subprocess, sys, parbo, ray, threadpoolctl
 
 def objective(params):
     token_file = os.environ["RAY_AUTH_TOKEN_PATH"]

@@ -40,10 +40,10 @@ def end(marker: str, is_child: Callable[[int], bool]) -> None:
         time.sleep(0.02)
 
 
-def start_warden() -> BinaryIO:
+def start_warden(timeout: float) -> BinaryIO:
     """Returns the end of a pipe. The warden acts when that is closed, or this process has died."""
     watched, held = os.pipe()
-    warden = [sys.executable, "-P", __file__, str(os.getpid()), str(watched)]
+    warden = [sys.executable, "-P", __file__, str(os.getpid()), str(watched), str(timeout)]
     # By way of a shell, to be no child of the worker: Ray kills those.
     subprocess.run(
         ["/bin/sh", "-c", '"$@" >/dev/null 2>&1 &', "sh", *warden],
@@ -55,10 +55,14 @@ def start_warden() -> BinaryIO:
     return os.fdopen(held, "wb")
 
 
-def _guard(worker: int, pipe: int) -> None:
+def _guard(worker: int, pipe: int, timeout: float) -> None:
     with suppress(psutil.NoSuchProcess):
-        process = psutil.Process(worker)
-        while process.status() != psutil.STATUS_ZOMBIE:
+        process, last_ran = psutil.Process(worker), time.monotonic()
+        while (status := process.status()) != psutil.STATUS_ZOMBIE:
+            if status != psutil.STATUS_STOPPED:
+                last_ran = time.monotonic()
+            elif time.monotonic() - last_ran > timeout:
+                process.resume()  # its watchdog is stopped with it
             if select.select([pipe], [], [], 0.25)[0]:
                 break
     name = f"pipe:[{os.fstat(pipe).st_ino}]"
@@ -72,4 +76,4 @@ def _guard(worker: int, pipe: int) -> None:
 
 
 if __name__ == "__main__":
-    _guard(*map(int, sys.argv[1:]))
+    _guard(int(sys.argv[1]), int(sys.argv[2]), float(sys.argv[3]))

@@ -68,7 +68,9 @@ def begin(run: Run, trial_id: int) -> Place:
     os.environ[children.MARKER] = marker = f"{run.id}:{os.getpid()}:"
     if run.id not in _wardens:
         _wardens.clear()
-        _wardens[run.id] = children.start_warden()
+        _wardens[run.id] = children.start_warden(run.timeout or math.inf)
+        with open(os.devnull, "rb") as nothing:  # reading the terminal would stop the worker
+            os.dup2(nothing.fileno(), 0)
     return Place(time.time(), socket.gethostname(), marker, folder, shared)
 
 

@@ -57,6 +57,7 @@ def raise_unpicklable():
 FAULTS = {
     "exception": (lambda: 1 / 0, "ZeroDivisionError"),
     "unpicklable": (raise_unpicklable, "Unpicklable: no licence"),
+    "input": (lambda: input(), "EOFError"),  # noqa: PLW0108
     "nan": (lambda: float("nan"), "nan, not a finite number"),
     "text": (lambda: "0.5", "'0.5' (str)"),
     "nothing": (lambda: None, "None"),
@@ -135,6 +136,16 @@ def test_a_timeout_ends_a_trial_and_its_children_and_no_other():
     assert "hang_in_c" in study.trials[0].error
     assert survivors == []
     assert [trial.value for trial in study.trials[1:]] == [0] * 7
+
+
+def test_a_timeout_also_ends_a_trial_that_is_suspended():
+    def objective(case):
+        if case == "suspends":
+            os.kill(os.getpid(), signal.SIGSTOP)
+            hang_in_c()
+        return 1
+
+    assert "timeout" in run(objective, ["suspends", "fine"], trial_timeout=2).trials[0].error
 
 
 def test_a_timeout_counts_from_the_real_start():
