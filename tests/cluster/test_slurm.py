@@ -158,7 +158,8 @@ def test_a_script_of_ones_own_gets_the_whole_allocation_and_its_exit_status(tmp_
     )
     script = write("job.sh", f"#!/bin/sh\nparbo with-ray {sys.executable} {search}\n")
     shape = ["--ntasks=3", "--cpus-per-task=2", "--gpus-per-task=1", "--mem-per-gpu=2000"]
-    run("sbatch", "--wait", "--output=log", *shape, script, expect=7)
+    job = run("sbatch", "--parsable", "--output=log", *shape, script).strip()
+    assert await_end(job) == ("FAILED", "7:0")
     log = (tmp_path / "log").read_text()
     assert "has 6.0 3.0 6000.0" in log
     assert "(cpu = 5; the most on a node is cpu = 4); ask for less" in log
