@@ -17,7 +17,7 @@ import msgspec
 from parbo import checks, sweep
 from parbo.api import new_folder
 from parbo.claim import Claim
-from parbo.journal import check_path
+from parbo.journal import check_path, find
 from parbo.options import RunOptions
 from parbo.program import Program
 from parbo.submit.job import NAME, find_job
@@ -117,6 +117,10 @@ def read(file: Path, scheduler: str, overrides: Mapping[str, Any]) -> Request:
     folder = _plain(check_path(found.options.get("path") or new_folder(file.parent)))
     overrides = {name: value for name, value in overrides.items() if name != "path"}
     needed = [_plain(file), *sources]
+    if "warm_start" in found.options:
+        earlier = _plain(found.options["warm_start"])
+        if earlier.is_relative_to(needed[0].parent):  # any other must be on the cluster already
+            needed.append(find(earlier) if earlier.is_dir() else earlier)
     return Request(needed[0], folder, run, overrides, table, needed, f"{file}: [{scheduler}]")
 
 

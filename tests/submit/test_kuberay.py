@@ -112,6 +112,12 @@ def test_only_code_and_what_is_included_is_shipped(render, write):
     assert names == ["data/a.csv", "model/net.py", "sweep.toml", "train.py"]
 
 
+def test_a_warm_starts_file_is_shipped(render, write):
+    write("old.csv", "x,value\n0.5,1\n")
+    code = base64.b64decode(render(top='warm_start = "old.csv"')[0]["binaryData"]["code.zip"])
+    assert "code/old.csv" in zipfile.ZipFile(io.BytesIO(code)).namelist()
+
+
 def test_a_commands_program_is_shipped(cli, sweep, write):
     write("simulate", "#!/bin/sh").chmod(0o755)
     file = sweep(TABLE)
