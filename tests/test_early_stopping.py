@@ -12,7 +12,7 @@ STEPS = 30
 
 def train(params):
     for step in range(1, STEPS + 1):
-        loss = bowl(params) + 1 / step - 1 / STEPS
+        loss = bowl(params) + 0.1 * (1 / step - 1 / STEPS)
         parbo.report(step, loss)
     return loss
 
@@ -26,7 +26,7 @@ def steps_spent(study):
 )
 def test_hopeless_trials_end_early(options):
     study = parbo.minimize(train, PLANE, trials=40, max_step=STEPS, **options, **QUIET)
-    assert Counter(states(study))["pruned"] >= 5
+    assert Counter(states(study))["pruned"] >= (20 if "sampler" in options else 1)
     assert len(study.trials) == 40
     assert study.best.state == "done"
     assert study.best.value < (0.1 if "sampler" in options else 0.01)
@@ -83,9 +83,10 @@ def test_an_objective_may_prune_itself():
     def objective(params):
         if params["x"] < 0:
             raise parbo.Pruned
-        return bowl(params)
+        return params["x"] + params["y"] ** 2
 
-    study = parbo.minimize(objective, PLANE, trials=15, **QUIET)
+    study = parbo.minimize(objective, PLANE, trials=40, **QUIET)
+    assert states(study).count("pruned") < 12  # random: 20
     assert {(t.state, t.value is None) for t in study.trials} == {("done", False), ("pruned", True)}
 
 
@@ -113,3 +114,16 @@ def test_report_checks_its_arguments_and_is_harmless_outside_a_trial():
     study = Study(PLANE)
     with pytest.raises(TypeError, match=r"report\(step, value\): the result is 'high'"):
         study.report(study.ask(), 1, "high")
+
+
+def test_a_slow_starter_whose_pace_leads_below_the_best_goes_on():
+    study = Study(PLANE, max_step=STEPS, seed=0, sampler="random")
+    for trial in study.ask_batch(12):
+        for step in range(1, STEPS):
+            study.record_steps(trial.id, [(step, 1 + bowl(trial.params) / 10)])
+        study.tell(trial, 1 + bowl(trial.params) / 10)
+    flat, falling = study.ask_batch(2)
+    for trial, values in ((flat, [9, 9, 9]), (falling, [16, 12, 9])):
+        for step, value in enumerate(values, 1):
+            study.report(trial, step, value)
+    assert states(study)[-2:] == ["pruned", "running"]

@@ -16,7 +16,7 @@ from parbo.bayes.settings import Acquisition
 DEFAULT_BETA = 2.0
 
 # A GP fitted to few points is too sure of itself, above all on rugged objectives.
-DOUBT = 1.5
+_DOUBT = 1.35
 # For the scores that are linear in the values: a penalty of 1 weighs as 1/8 of their deviation.
 _SHARPNESS = 8.0
 
@@ -39,7 +39,7 @@ def log_expected_improvement(mean: Array, deviation: Array, best: float | Array)
 def log_score(acquisition: Acquisition, mean: Array, deviation: Array, best: float) -> Array:
     match acquisition.name:
         case "ei":
-            return log_expected_improvement(mean, DOUBT * deviation, best)
+            return log_expected_improvement(mean, _DOUBT * deviation, best)
         case "pi":
             return np.asarray(log_ndtr((best - mean) / deviation))
         case "ucb":

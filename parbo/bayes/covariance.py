@@ -13,13 +13,13 @@ The second term lets what is learned about one parameter hold far from where it 
 from __future__ import annotations
 
 import math
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from parbo.bayes.layout import Array, Layout, squared_distances
 
-_DEGREE_WEIGHTS = np.array([1.0, 1.0, 1 / 2, 1 / 3])
+_DEGREE_WEIGHTS = np.array([1.0, 1.0, 0.15, 0.1])
 
 
 class Covariance(Protocol):
@@ -35,14 +35,29 @@ class Covariance(Protocol):
 
 def typical_length_scale(layout: Layout) -> float:
     """Grows with the root of the dimension, as distances in the cube do."""
-    return 0.75 * math.sqrt(layout.columns / 6)
+    return 0.85 * math.sqrt(layout.columns / 6)
 
 
-def prior(layout: Layout) -> tuple[Array, Array]:
-    """Mean and standard deviation of the normal prior on `theta`."""
+class Prior(NamedTuple):
+    """A normal prior, whose covariance is diag(deviation²) + shared · sharedᵀ."""
+
+    mean: Array
+    deviation: Array
+    shared: Array
+
+    def pull(self, vector: Array) -> Array:
+        """The precision times the distance from the mean, by Sherman and Morrison's formula."""
+        z, shared = (vector - self.mean) / self.deviation, self.shared / self.deviation
+        pull: Array = (z - shared * (shared @ z) / (1 + shared @ shared)) / self.deviation
+        return pull
+
+
+def prior(layout: Layout) -> Prior:
+    """On `theta`. The length scales may all move together more freely than one may alone."""
     counts = [1, 1, layout.columns, len(layout.ordered)]
-    means = [0.0, -1.0, math.log(typical_length_scale(layout)), 0.0]
-    return np.repeat(means, counts), np.repeat([1.5, 1.0, 0.5, 0.7], counts)
+    mean = np.repeat([0.6, -1.0, math.log(typical_length_scale(layout)), 0.0], counts)
+    mean[2 : 2 + layout.columns] += math.log(2) * layout.is_choice
+    return Prior(mean, np.repeat([1.5, 1.0, 0.5, 0.7], counts), np.repeat([0, 0, 0.8, 0], counts))
 
 
 def _legendre_coefficients() -> Array:

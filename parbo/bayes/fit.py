@@ -11,11 +11,11 @@ import numpy as np
 from scipy.optimize import minimize
 
 from parbo.bayes import covariance
-from parbo.bayes.covariance import Covariance, SpaceCovariance
+from parbo.bayes.covariance import Covariance, Prior, SpaceCovariance
 from parbo.bayes.layout import Array, Layout
 from parbo.bayes.settings import KernelLike
 
-_LOG_NOISE_PRIOR = (-7.0, 3.0)  # mean and standard deviation, for values of variance 1
+_LOG_NOISE_PRIOR = (-7.0, 3.0, 0.0)  # as in `Prior`, for values of variance 1
 _LEAST_LOG_NOISE = math.log(1e-8)
 _MOST_DEVIATIONS = 6.0
 
@@ -26,7 +26,7 @@ class SpaceKernel(GPy.kern.Kern):  # type: ignore[misc]
     def __init__(self, layout: Layout, profile: str) -> None:
         super().__init__(layout.columns, None, profile)
         self._layout, self._profile = layout, profile
-        self.theta = GPy.core.Param("theta", covariance.prior(layout)[0])
+        self.theta = GPy.core.Param("theta", covariance.prior(layout).mean)
         self.link_parameter(self.theta)
 
     def at(self, theta: Array) -> SpaceCovariance:
@@ -85,7 +85,7 @@ class _UsersOwn:
         self.embed = layout.inputs
         self.length_scales = np.full(layout.columns, covariance.typical_length_scale(layout))
         start = self.kernel.optimizer_array.copy()
-        self.prior = start, np.full(len(start), 2.0)
+        self.prior = Prior(start, np.full(len(start), 2.0), np.zeros(len(start)))
 
     def between(self, a: Array, b: Array) -> Array:
         return np.array(self.kernel.K(a, None if a is b else b))
@@ -117,8 +117,8 @@ class Hyperparameters:
         self.kernel = self._family.kernel
         self._likelihood = GPy.likelihoods.Gaussian()
         self._inference = GPy.inference.latent_function_inference.ExactGaussianInference()
-        self._mean, self._deviation = map(np.append, self._family.prior, _LOG_NOISE_PRIOR)
-        self.vector: Array = self._mean
+        self._prior = Prior(*map(np.append, self._family.prior, _LOG_NOISE_PRIOR))
+        self.vector = self._prior.mean
 
     @property
     def noise(self) -> float:
@@ -136,19 +136,20 @@ class Hyperparameters:
         )
         extra_prior, gradient = self._family.extra_prior_and_gradient(slopes["dL_dK"], points)
         gradient = np.append(gradient, slopes["dL_dthetaL"] * noise)
-        z = (vector - self._mean) / self._deviation
-        return z @ z / 2 - evidence - extra_prior, z / self._deviation - gradient
+        pull = self._prior.pull(vector)
+        return pull @ (vector - self._prior.mean) / 2 - evidence - extra_prior, pull - gradient
 
     def fit(self, points: Array, values: Array, evaluations: int) -> None:
-        reach = np.minimum(_MOST_DEVIATIONS * np.maximum(self._deviation, 0.8), 8.0)
-        lower = np.append((self._mean - reach)[:-1], _LEAST_LOG_NOISE)
+        mean, deviation, _ = self._prior
+        reach = np.minimum(_MOST_DEVIATIONS * np.maximum(deviation, 0.8), 8.0)
+        lower = np.append((mean - reach)[:-1], _LEAST_LOG_NOISE)
         found = minimize(
             self.cost,
             self.vector,
             args=(points, values),
             jac=True,
             method="L-BFGS-B",
-            bounds=np.column_stack([lower, self._mean + reach]),
+            bounds=np.column_stack([lower, mean + reach]),
             options={"maxfun": evaluations, "ftol": 1e-4},
         )
         if not np.isfinite(found.fun):

@@ -12,13 +12,13 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from scipy.special import logsumexp
 
-from parbo.bayes.acquisitions import DOUBT, log_expected_improvement
+from parbo.bayes.acquisitions import log_expected_improvement
 from parbo.bayes.layout import Array
 from parbo.bayes.warp import Warp
 
 Gain = Callable[[Sequence[tuple[Array, Array]]], Array]  # each goal's mean and deviation to a score
 
-_MOST_FRONT = 64
+_MOST_BOXES = 128
 
 
 def open_boxes(front: Array, reference: Array) -> tuple[Array, Array]:
@@ -60,14 +60,12 @@ def front_gain(front: Array, warps: Sequence[Warp], rng: np.random.Generator) ->
     if len(warps) > 3:
         lower, upper = _one_direction(front, rng)
     else:
-        usual = np.array([np.quantile(warp.values, 0.9) for warp in warps])
-        reference = np.maximum(front.max(axis=0) + 0.1 * np.ptp(front, axis=0) + 0.1, usual)
-        lower, upper = open_boxes(front, reference)
+        lower, upper = open_boxes(front, front.max(axis=0) + 0.1 * np.ptp(front, axis=0) + 0.05)
     # Each warp is taken as straight within a box.
     sides = zip(warps, np.where(np.isinf(lower), upper - 1e-3, lower).T, upper.T, strict=True)
     log_weights = np.sum([warp.log_stretch((low + high) / 2) for warp, low, high in sides], axis=0)
-    if len(upper) > 2 * _MOST_FRONT:  # a random part of a long front, at each proposal
-        kept = rng.choice(len(upper), 2 * _MOST_FRONT, replace=False)
+    if len(upper) > _MOST_BOXES:  # a random part of a long front, at each proposal
+        kept = rng.choice(len(upper), _MOST_BOXES, replace=False)
         lower, upper, log_weights = lower[kept], upper[kept], log_weights[kept]
     levels = [np.unique(ends, return_inverse=True) for ends in np.vstack([lower, upper]).T]
 
@@ -75,7 +73,7 @@ def front_gain(front: Array, warps: Sequence[Warp], rng: np.random.Generator) ->
         total = log_weights[:, None]
         for (mean, deviation), (level, index) in zip(predictions, levels, strict=True):
             table = np.full((len(level), len(mean)), -math.inf)  # the first level is −∞
-            table[1:] = log_expected_improvement(mean, DOUBT * deviation, level[1:, None])
+            table[1:] = log_expected_improvement(mean, deviation, level[1:, None])
             below, above = table[index].reshape(2, len(upper), -1)
             total = total + above + np.log(-np.expm1(np.minimum(below - above, -1e-12)))
         return np.asarray(logsumexp(total, axis=0))

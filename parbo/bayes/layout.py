@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -17,8 +18,9 @@ class Layout:
         self, sizes: Sequence[float], is_choice: Sequence[bool], snap: Callable[[Array], Array]
     ) -> None:
         """`sizes` counts each column's values, and is infinite for a continuous one."""
-        self.snap = snap
+        self._snap = snap
         self._sizes = sizes
+        self.low, self.width = np.zeros(len(sizes)), np.ones(len(sizes))  # the box to search
         self.columns = len(sizes)
         self.is_choice = np.array(is_choice, dtype=bool)
         self.cell = 1 / np.array(sizes, dtype=float)
@@ -30,7 +32,25 @@ class Layout:
 
     def with_steps(self) -> Layout:
         """With a last column for how far a trial has come."""
-        return Layout([*self._sizes, np.inf], [*self.is_choice, False], self.snap)
+        return Layout([*self._sizes, np.inf], [*self.is_choice, False], self._snap)
+
+    def within(self, low: Array, high: Array) -> Layout:
+        inner = copy.copy(self)
+        inner.low = np.maximum(low, 0.0)
+        inner.width = np.minimum(high, 1.0) - inner.low
+        return inner
+
+    def contains(self, points: Array) -> NDArray[np.bool_]:
+        offsets = points[:, : self.columns] - self.low
+        return np.asarray(((offsets >= 0) & (offsets <= self.width)).all(axis=1))
+
+    def snap(self, points: Array) -> Array:
+        """The nearest points of the space, in the box."""
+        return self._snap(np.clip(points, self.low, self.low + self.width))
+
+    def zoom(self, points: Array) -> Array:
+        """With the box stretched to the unit cube."""
+        return np.clip((points - self.low) / self.width, 0.0, 1.0)
 
     def one_hot(self, points: Array) -> Array:
         """A slot per value of each choice, scaled so that two values are at distance 1."""

@@ -16,7 +16,7 @@ _UNIFORM = 96
 _NEAR_LEADERS = 192
 _ROUNDS = 3
 _PER_ROUND = 96
-_SHARE_OF_JUMPS = 0.15
+_SHARE_OF_JUMPS = 0.3
 
 
 def ranked_candidates(
@@ -28,7 +28,7 @@ def ranked_candidates(
     is_valid: Callable[[Array], bool],
 ) -> Array:
     """Distinct candidates, best first. Only valid ones are refined."""
-    scales = np.minimum(length_scales, 1.5)
+    scales = np.minimum(length_scales, 1.5 * layout.width)
 
     def near(centres: Array, count: int, shortest: float, longest: float) -> Array:
         """Each moves a random subset of a centre's columns, mostly few."""
@@ -39,11 +39,12 @@ def ranked_candidates(
         widths = np.maximum(shortest * (longest / shortest) ** size * scales, 0.8 * layout.cell)
         stepped = centres + widths * rng.standard_normal(centres.shape) * ~layout.is_choice
         # Jumps overshoot the range, since optima often lie on a bound.
-        anywhere += 0.4 * (anywhere - 0.5) * ~layout.is_choice
-        jumps = jump < np.where(layout.is_choice, 0.55, _SHARE_OF_JUMPS)
+        anywhere += 0.6 * (anywhere - 0.5) * ~layout.is_choice
+        anywhere = layout.low + layout.width * anywhere
+        jumps = jump < np.where(layout.is_choice, 0.7, _SHARE_OF_JUMPS)
         return np.where(moves, np.where(jumps, anywhere, stepped), centres)
 
-    uniform = rng.random((_UNIFORM, layout.columns))
+    uniform = layout.low + layout.width * rng.random((_UNIFORM, layout.columns))
     local = near(leaders, _NEAR_LEADERS, 0.005, 0.5)
     points = layout.snap(np.vstack([uniform, local]))
     scores = score(points)

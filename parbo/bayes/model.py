@@ -12,16 +12,17 @@ from parbo.bayes.fit import Hyperparameters
 from parbo.bayes.layout import Array, Layout
 from parbo.bayes.posterior import Factor, Posterior
 from parbo.bayes.settings import KernelLike
-from parbo.bayes.warp import Warp, best_offset
+from parbo.bayes.warp import STRAIGHT, Warp, best_offset
 
 logger = logging.getLogger("parbo")
 
 Rows = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
-_REFIT_GROWTH = 0.1
+_REFIT_GROWTH = 0.08
 _MOST_BETWEEN_REFITS = 100
 _FIT_POINTS = 160
+_FIT_STEPS = 8  # evaluations of the likelihood; the next fit goes on from there
 _MODEL_POINTS = 256
 
 
@@ -53,11 +54,14 @@ def representatives(losses: Array, eligible: Mask, most: int) -> Rows:
 
 
 class Model:
-    def __init__(self, layout: Layout, kernel: KernelLike, has_steps: bool = False) -> None:
+    def __init__(
+        self, layout: Layout, kernel: KernelLike, has_steps: bool = False, is_focused: bool = False
+    ) -> None:
+        """A focused model gives up accuracy among poor results for detail among good ones."""
         self.hyperparameters = Hyperparameters(layout.with_steps() if has_steps else layout, kernel)
-        self._columns = layout.columns
+        self._layout, self._has_steps, self._is_focused = layout, has_steps, is_focused
         self.failed_fits = 0
-        self._offset: float | None = None
+        self._offset = STRAIGHT
         self._fitted = 0  # results at the last fit
         self._seen = 0
         self._rows: Rows
@@ -73,7 +77,9 @@ class Model:
             self._refit(points, losses, eligible)
             noise = self.hyperparameters.noise
             self._rows = representatives(losses, eligible, _MODEL_POINTS)
-            self._factor = Factor.of(self.hyperparameters.covariance(), points[self._rows], noise)
+            self._factor = Factor.of(
+                self.hyperparameters.covariance(), points[self._rows], noise, self._view
+            )
         else:
             self._rows = np.concatenate([self._rows, np.arange(self._seen, count)])
             self._factor = self._factor.extended(points[self._seen :], noise)
@@ -84,20 +90,29 @@ class Model:
         estimates = warp.values - noise * posterior.weights
         order = np.argsort(estimates)
         order = order[eligible[self._rows[order]]]
-        leaders = points[self._rows[order], : self._columns]
-        scales = self._factor.covariance.length_scales[: self._columns]
+        leaders = points[self._rows[order], : self._layout.columns]
+        scales = self._factor.covariance.length_scales[: self._layout.columns] * self._layout.width
         best = estimates[order[0]] if len(order) else estimates.max()
         return Belief(posterior, warp, noise, scales, leaders, best)
+
+    def _view(self, points: Array) -> Array:
+        """With steps, a point that lacks their column stands at the last step."""
+        zoomed, steps = self._layout.zoom(points[:, : self._layout.columns]), points[:, -1]
+        if not self._has_steps:
+            return zoomed
+        return np.column_stack(
+            [zoomed, np.ones_like(steps) if points.shape == zoomed.shape else steps]
+        )
 
     def _refit(self, points: Array, losses: Array, eligible: Mask) -> None:
         rows, current = representatives(losses, eligible, _FIT_POINTS), self.hyperparameters
         is_warm = len(losses) < 2 * self._fitted or len(losses) < 10
-        self._fitted = len(losses)
+        self._fitted, points, losses = len(losses), self._view(points[rows]), losses[rows]
         try:
-            for _ in range(1 if is_warm else 2):
-                factor = Factor.of(current.covariance(), points[rows], current.noise)
-                self._offset = best_offset(losses[rows], factor)
-                current.fit(points[rows], Warp(losses[rows], self._offset).values, 12)
+            for _ in range(1 if is_warm else 2 if self._is_focused else 4):
+                factor = Factor.of(current.covariance(), points, current.noise)
+                self._offset = best_offset(losses, factor, self._is_focused)
+                current.fit(points, Warp(losses, self._offset).values, _FIT_STEPS)
         except np.linalg.LinAlgError as error:
             self.failed_fits += 1
             logger.warning(

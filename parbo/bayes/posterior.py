@@ -7,6 +7,7 @@ variance k(x, x) − Σ V². The constant c is the generalised least-squares mea
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -15,6 +16,8 @@ from scipy.linalg import blas, lapack
 
 from parbo.bayes.covariance import Covariance
 from parbo.bayes.layout import Array
+
+View = Callable[[Array], Array]  # from points of the space to those that the covariance sees
 
 _LEAST_VARIANCE = 1e-14
 _GPY_JITTER = 1e-8  # which its inference adds to the noise
@@ -35,24 +38,23 @@ class Factor:
     covariance: Covariance
     features: Array
     inverse: Array
-    columns: int
+    view: View
 
     @classmethod
-    def of(cls, covariance: Covariance, points: Array, noise: float) -> Factor:
-        features = covariance.embed(points)
+    def of(
+        cls, covariance: Covariance, points: Array, noise: float, view: View = np.asarray
+    ) -> Factor:
+        features = covariance.embed(view(points))
         matrix = covariance.between(features, features)
         return cls(
             covariance,
             features,
             _inverse_cholesky(matrix, noise, matrix.diagonal().max()),
-            points.shape[1],
+            view,
         )
 
     def embed(self, points: Array) -> Array:
-        """Where the model has a column for steps, points without it stand at the last step."""
-        if points.shape[1] < self.columns:
-            points = np.column_stack([points, np.ones(len(points))])
-        return self.covariance.embed(points)
+        return self.covariance.embed(self.view(points))
 
     def project(self, features: Array) -> Array:
         cross = self.covariance.between(features, self.features).T
@@ -69,7 +71,7 @@ class Factor:
         inverse = np.zeros((old + len(points),) * 2, order="F")
         inverse[:old, :old], inverse[old:, old:] = self.inverse, corner
         inverse[old:, :old] = -corner @ (projected.T @ self.inverse)
-        return Factor(self.covariance, np.vstack([self.features, features]), inverse, self.columns)
+        return Factor(self.covariance, np.vstack([self.features, features]), inverse, self.view)
 
     def constant(self, values: Array) -> float:
         ones = self.inverse.sum(axis=1)

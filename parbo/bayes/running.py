@@ -9,16 +9,24 @@ import numpy as np
 from parbo.bayes.layout import Array, Layout, squared_distances
 from parbo.bayes.model import Belief
 
+_SHARE_OF_BEST = 0.3
+_HOPE = 0.4  # standard deviations
 _PROBES = 4
 _LEAST_SLOPE = 1.0
 
 
-def lies(belief: Belief, running: Array, lie: str) -> Array:
-    if lie == "belief":
-        return belief.posterior.mean(running)
+def lies(belief: Belief, running: Array, lie: str, rng: np.random.Generator) -> Array:
+    """The mixed lie is hopeful, which raises the bar and so sends the batch further afield."""
     values = belief.warp.values
-    constant = {"best": belief.best, "mean": values.mean(), "worst": values.max()}[lie]
-    return np.full(len(running), constant)
+    constants = {"best": belief.best, "mean": values.mean(), "worst": values.max()}
+    if lie in constants:
+        return np.full(len(running), constants[lie])
+    mean, deviation = belief.posterior.predict(running)
+    if lie == "belief":
+        return mean
+    if rng.random() < _SHARE_OF_BEST:
+        return np.minimum(mean, belief.best)
+    return mean - _HOPE * deviation
 
 
 def penalizer(

@@ -19,8 +19,7 @@ from parbo.bayes.settings import Acquisition, BatchMethod
 
 Score = Callable[[Array], Array]
 
-_MOST_RUNNING = 256  # the latest; older ones are about to report
-_SHARE_OF_BEST = 0.4  # of the proposals under the "mixed" lie
+_MOST_RUNNING = 192  # the latest; older ones are about to report
 
 
 @dataclass(frozen=True)
@@ -31,6 +30,7 @@ class Beliefs:
     risk: Risk | None = None
     log_seconds: Belief | None = None
     thrift: float = 0.0  # the power of the seconds by which a gain is divided
+    is_local: bool = False  # whether the goal's model is that of a region
 
     def log_feasible(self, points: Array) -> Array:
         return sum((log_within(*bound, points) for bound in self.bounds), np.zeros(len(points)))
@@ -87,15 +87,12 @@ def _gain_terms(
         )
     elif len(running):
         lie = method.lie or "mixed"
-        if lie == "mixed":
-            lie = "best" if has_best and rng.random() < _SHARE_OF_BEST else "belief"
-        told = [lies(model, running, lie) for model in models]
-        ignores_deviation = acquisition.name in ("pi", "mean") or not has_answer
-        posteriors = [
-            model.posterior.given(running, values, 0.0 if ignores_deviation else model.noise)
-            for model, values in zip(models, told, strict=True)
-        ]
-        if ignores_deviation:  # a lie alone would not move these off a running point
+        if lie == "mixed" and (beliefs.is_local or not has_best):
+            lie = "belief"
+        told = [lies(model, running, lie, rng) for model in models]
+        # Without noise, or a running point would still seem worth measuring.
+        posteriors = [p.given(running, lied, 0.0) for p, lied in zip(posteriors, told, strict=True)]
+        if acquisition.name != "ei" or not has_answer:  # a lie alone would not move these off it
             before, after = models[0].posterior, posteriors[0]
             terms.append(lambda x: np.log(after.predict(x)[1] / before.predict(x)[1]))
         promised = np.column_stack(told)[beliefs.log_feasible(running) > math.log(0.5)]

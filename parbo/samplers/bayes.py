@@ -24,11 +24,12 @@ from parbo.trial import Trial
 if TYPE_CHECKING:
     from parbo.samplers.beliefs import Models
 
-_MOST_DEFAULT_INITIAL = 20
-_LEADERS = 5
-_MOST_TO_RECOMMEND_FROM = 2_000
+_DEFAULT_INITIAL = 5
+_LEADERS = 10
+_SHARE_OF_LOCAL = 0.3
+_MOST_TO_RANK = 2_000  # results that the model is asked about at once
 _FEWEST_TO_JUDGE = 3  # full results, before any trial is pruned
-_BENEFIT_OF_DOUBT = 0.5  # standard deviations
+_BENEFIT_OF_DOUBT = 1.0  # standard deviations
 
 
 @cache
@@ -50,8 +51,8 @@ class BayesSampler:
         kinds = space.searched.values()
         choices = [isinstance(kind, Choice) for kind in kinds]
         self._layout = Layout([kind.size for kind in kinds], choices, space.snap)
-        given = initial_trials is not None
-        self._initial = checks.whole("initial_trials", initial_trials, 0) if given else None
+        initial = _DEFAULT_INITIAL if initial_trials is None else initial_trials
+        self._initial = checks.whole("initial_trials", initial, 0)
         self.acquisition = settings.read_setting("acquisition", settings.Acquisition, acquisition)
         self.method = settings.read_setting("batch_method", settings.BatchMethod, batch_method)
         self._kernel = settings.check_kernel(kernel)
@@ -81,8 +82,10 @@ class BayesSampler:
             return False
         if search.contenders.sum() < _FEWEST_TO_JUDGE:
             return False
+        if search.steps.at_rung[trial_id] < search.losses[search.contenders].min():
+            return False  # the model is too quick to give up on a slow starter
         with self._modelled(search) as models:
-            belief = models.metric(0)
+            belief = models.metric(0, is_focused=True)
             mean, deviation = belief.posterior.predict(search.running_point(trial_id)[None])
             return bool(mean[0] - _BENEFIT_OF_DOUBT * deviation[0] > belief.best)
 
@@ -98,16 +101,14 @@ class BayesSampler:
         rows = np.flatnonzero(search.contenders)
         if not len(rows):
             return None
-        rows = rows[np.argsort(search.losses[rows])[:_MOST_TO_RECOMMEND_FROM]]
+        rows = rows[np.argsort(search.losses[rows])[:_MOST_TO_RANK]]
         with self._modelled(search) as models:
             mean, deviation = models.metric(0).posterior.predict(search.points[rows])
         return search.result_trial(rows[np.argmin(mean + 0.5 * deviation)])
 
     def _is_starting(self, search: SearchState) -> bool:
-        initial, losses = self._initial, search.losses
-        if initial is None:
-            initial = min(max(5, len(search.space.searched) + 1), _MOST_DEFAULT_INITIAL)
-        if search.taken < initial or not len(losses):
+        losses = search.losses
+        if search.taken < self._initial or not len(losses):
             return True
         is_plain = len(search.goals.required) == 1 and len(search.failures) == len(losses)
         return is_plain and bool(losses.min() == losses.max())  # nothing to learn
@@ -128,14 +129,24 @@ class BayesSampler:
         from parbo.bayes.score import scorer
 
         with self._modelled(search) as models:
-            beliefs, layout, rng = models.beliefs(), self._layout, search.rng
-            score = scorer(beliefs, search.running, self.acquisition, self.method, layout, rng)
+            beliefs, rng = models.beliefs(self._looks_closer(search)), search.rng
+            layout = models.region.layout if beliefs.is_local else self._layout
+            running = search.running
+            running = running[layout.contains(running)]
+            score = scorer(beliefs, running, self.acquisition, self.method, layout, rng)
             leaders = beliefs.contenders[: _LEADERS if len(beliefs.goals) == 1 else None]
             if not len(leaders):
-                recent = search.points[-_MOST_TO_RECOMMEND_FROM:]
+                recent = search.points[-_MOST_TO_RANK:]
                 leaders = recent[np.argsort(-beliefs.log_feasible(recent))[:_LEADERS]]
             scales = beliefs.goals[0].length_scales
             return ranked_candidates(score, leaders, scales, layout, rng, search.is_valid_point)
+
+    def _looks_closer(self, search: SearchState) -> bool:
+        """Whether this proposal comes from the region of the better results."""
+        if self.acquisition.name != "ei" or callable(self._kernel) or len(search.goals) > 1:
+            return False
+        is_ready = search.contenders.sum() >= 2 * self._layout.columns + 10
+        return bool(is_ready) and search.rng.random() < _SHARE_OF_LOCAL
 
     @contextmanager
     def _modelled(self, search: SearchState) -> Iterator[Models]:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
-
 import numpy as np
 
 from parbo.bayes.layout import Array, Layout
 from parbo.bayes.model import Belief, Mask, Model
+from parbo.bayes.region import Region
 from parbo.bayes.risk import Risk
 from parbo.bayes.score import Beliefs
 from parbo.bayes.settings import KernelLike
@@ -20,34 +19,42 @@ class Models:
     def __init__(self, search: SearchState, layout: Layout, kernel: KernelLike) -> None:
         self.search = search
         self._layout, self._kernel = layout, kernel
-        self._models: dict[Hashable, Model] = {}
+        self._models: dict[tuple[int, bool], Model] = {}
         self._risk = Risk(layout)
+        self._seconds = Model(layout, "matern52")
+        self.region = Region(layout, kernel, has_steps=search.steps is not None)
 
-    def _update(self, name: Hashable, points: Array, values: Array, eligible: Mask) -> Belief:
-        if name not in self._models:
-            self._models[name] = Model(self._layout, self._kernel, has_steps=name == "steps")
-        return self._models[name].update(points, values, eligible)
-
-    def metric(self, index: int) -> Belief:
-        """Of a goal's loss; after the goals, of a constrained metric."""
+    def _data(self, index: int) -> tuple[Array, Array, Mask]:
         search = self.search
         if index == 0 and (steps := search.steps) is not None:
-            return self._update("steps", steps.points, steps.values(0), steps.values(1) > 0)
-        return self._update(index, search.points, search.results.values(index), search.contenders)
+            return steps.points, steps.values(0), steps.values(1) > 0
+        return search.points, search.results.values(index), search.contenders
 
-    def bounds(self) -> list[tuple[Belief, float, float]]:
-        goals = self.search.goals
-        return [(self.metric(i), *ends) for i, ends in enumerate(goals.bounds.values(), len(goals))]
+    def metric(self, index: int, is_focused: bool = False) -> Belief:
+        """Of a goal's loss; after the goals, of a constrained metric."""
+        if (index, is_focused) not in self._models:
+            has_steps = index == 0 and self.search.steps is not None
+            self._models[index, is_focused] = Model(
+                self._layout, self._kernel, has_steps, is_focused
+            )
+        return self._models[index, is_focused].update(*self._data(index))
 
-    def beliefs(self) -> Beliefs:
-        search = self.search
+    def beliefs(self, is_local: bool) -> Beliefs:
+        search, count = self.search, len(self.search.goals)
+        if count == 1:
+            goals = [self.region.update(*self._data(0)) if is_local else self.metric(0, True)]
+            contenders = goals[0].leaders
+        else:
+            goals, contenders = [*map(self.metric, range(count))], search.points[search.contenders]
+        limits = enumerate(search.goals.bounds.values(), count)
+        bounds = [(self.metric(index), low, high) for index, (low, high) in limits]
         risk = log_seconds = None
         if (failed := search.failures.values(0)).any():
             risk = self._risk
             risk.update(search.failures.points, failed > 0)
         if search.time_left and len(timed := search.durations) >= _FEWEST_DURATIONS:
             latest = np.arange(len(timed)) >= len(timed) - 128
-            log_seconds = self._update("seconds", timed.points, timed.values(0), latest)
-        goals = [self.metric(index) for index in range(len(search.goals))]
-        contenders = goals[0].leaders if len(goals) == 1 else search.points[search.contenders]
-        return Beliefs(goals, contenders, self.bounds(), risk, log_seconds, search.time_left or 0)
+            log_seconds = self._seconds.update(timed.points, timed.values(0), latest)
+        return Beliefs(
+            goals, contenders, bounds, risk, log_seconds, search.time_left or 0, is_local
+        )

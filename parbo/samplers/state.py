@@ -43,7 +43,9 @@ class SearchState:
         columns, max_step = len(self.space.searched), history.definition.max_step
         # Each goal's loss, each constrained metric, and whether they are feasible.
         self.results = Table(columns, len(self.goals) + len(self.goals.bounds) + 1)
-        self.failures = Table(columns, 1)  # every finished trial, with 1 if it failed
+        self.failures = Table(
+            columns, 1
+        )  # every finished trial, with 1 if it gave the model nothing
         self.durations = Table(columns, 1)  # the logarithm of the seconds of each result
         self.steps = None if max_step is None else StepTable(columns, max_step)
         self._result_ids: list[int] = []
@@ -141,7 +143,8 @@ class SearchState:
             self.steps.follow(trial.id, point, curve, self.goals.signs[self._history.goal])
         if trial.state in FINISHED:
             del self._running[trial.id]
-            self.failures.append(point, trial.state == "failed")
+            has_curve = trial.state == "pruned" and self.steps and self.steps.has(trial.id)
+            self.failures.append(point, not (trial.state == "done" or has_curve))
         if trial.state == "done":
             self._add_result(trial, point)
 

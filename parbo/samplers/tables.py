@@ -11,7 +11,7 @@ import numpy as np
 from parbo.parameters import Array
 
 # Shares of `max_step` at which a trial's value is given to the model, and the trial is judged.
-RUNGS = (0.035, 0.09, 0.24, 0.5)
+RUNGS = (0.075, 0.24, 0.5)
 _LEAST_SHARE = 0.02
 
 
@@ -49,7 +49,8 @@ class StepTable(Table):
 
     def __init__(self, columns: int, max_step: float) -> None:
         super().__init__(columns + 1, 2)
-        self.at_rung: set[int] = set()  # trials whose latest report passed a rung
+        # Trials whose latest report passed a rung, each with the loss to which its pace leads.
+        self.at_rung: dict[int, float] = {}
         self._max_step = max_step
         self._passed: dict[int, int] = {}
 
@@ -57,7 +58,7 @@ class StepTable(Table):
         self, trial_id: int, point: Array, curve: Sequence[tuple[float, float | None]], sign: int
     ) -> None:
         """Take the first step at or after each rung that the trial has newly passed."""
-        self.at_rung.discard(trial_id)
+        self.at_rung.pop(trial_id, None)
         while (passed := self._passed.get(trial_id, 0)) < len(RUNGS):
             index = bisect.bisect_left(curve, RUNGS[passed] * self._max_step, key=lambda s: s[0])
             if index == len(curve):
@@ -68,7 +69,17 @@ class StepTable(Table):
             if value is not None and share < 1:
                 progress = 1 - math.log(share) / math.log(_LEAST_SHARE)
                 self.append(np.append(point, progress), sign * value, False)
-                self.at_rung.add(trial_id)
+                pace = _pace(curve[max(2 * (index + 1) // 3 - 1, 0)], step, value)
+                self.at_rung[trial_id] = sign * (value - pace * math.log(share))
+
+    def has(self, trial_id: int) -> bool:
+        return trial_id in self._passed
 
     def finish(self, point: Array, loss: float, is_feasible: bool) -> None:
         self.append(np.append(point, 1.0), loss, is_feasible)
+
+
+def _pace(earlier: tuple[float, float | None], step: float, value: float) -> float:
+    """The change of the value per unit of log step."""
+    before, was = earlier
+    return (value - was) / math.log(step / before) if was is not None and 0 < before < step else 0.0

@@ -20,7 +20,7 @@ from parbo.bayes.fit import Hyperparameters
 from parbo.bayes.layout import Array, Layout
 from parbo.bayes.model import Model
 from parbo.bayes.posterior import Factor, Posterior
-from parbo.bayes.warp import Warp
+from parbo.bayes.warp import STRAIGHT, Warp
 from parbo.history import History
 from parbo.parameters import Choice
 from parbo.trial import Trial
@@ -50,7 +50,7 @@ class Analysis:
         with threadpool_limits(1, "blas"):  # at these sizes more threads are slower
             eligible = np.ones(len(losses), dtype=bool)
             self._belief = Model(self._layout, "matern52").update(points, losses, eligible)
-            values = Warp(losses, None).values
+            values = Warp(losses, STRAIGHT).values
             shares, held_out = [self._shares(self._fit(points, values))], np.empty(len(rows))
             for fold in range(_FOLDS):
                 is_held = np.arange(len(rows)) % _FOLDS == fold

@@ -32,7 +32,7 @@ def test_the_boxes_tile_exactly_what_the_front_leaves_open(goals, seed):
 
 
 def test_the_gain_of_a_certain_point_is_the_volume_that_it_adds():
-    warps = [Warp(np.array([0.0, 1.0, 2.0]), None)] * 2
+    warps = [Warp(np.array([0.0, 1.0, 2.0]), 1e9)] * 2
     gain = front_gain(np.array([[-1.0, 1.0], [1.0, -1.0]]), warps, np.random.default_rng(0))
     scores = gain([(np.array([0.0, 0.5, 1.1]), np.full(3, 1e-4))] * 2)
     assert np.exp(scores[0] - scores[1]) == pytest.approx(4)
