@@ -1,0 +1,92 @@
+"""Whether more workers buy time, on the simulated clock with the driver's own time charged."""
+
+from __future__ import annotations
+
+import math
+import subprocess
+import sys
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from benchmarks.measures import COLOURS, IMAGES, figure, print_table
+from benchmarks.problems import Problem, bbob
+from benchmarks.simulation import finished, over_seeds, simulate
+from parbo import Study
+
+WORKERS = (1, 8, 64, 512)
+TARGET = 0.5
+
+
+def _one_minute_trials(problem: Problem, seed: int) -> Problem:
+    """Log-normal durations with a mean of a minute."""
+    rng = np.random.default_rng(seed)
+    return replace(
+        problem,
+        evaluate=lambda params: (problem.evaluate(params)[0], 60 * rng.lognormal(-0.125, 0.5)),
+    )
+
+
+def _minutes_to_target(workers: int, synchronous: bool, seed: int) -> float:
+    problem = replace(_one_minute_trials(bbob(14, 10), seed), workers=workers, trials=8000)
+    run = {"target": TARGET, "synchronous": synchronous}
+    study = simulate(problem, seed, charge_driver=True, run=run)
+    return study.best.ended / 60 if study.stop_reason == "target" else math.inf
+
+
+def busy_share(spans: list[tuple[float, float]], workers: int) -> float:
+    """From the end of the first wave of trials to the start of the last trial."""
+    starts, ends = np.array(sorted(spans)).T
+    begin, end = ends[:workers].max(), starts[-1]
+    inside = np.clip(ends, begin, end) - np.clip(starts, begin, end)
+    return float(inside.sum() / workers / (end - begin))
+
+
+def scaling() -> None:
+    """Simulated time to a fixed loss by number of workers, and 1,024 workers' busy share."""
+    minutes = {
+        mode: [
+            np.median(
+                over_seeds(f"scaling-{n}-{mode}", 5, partial(_minutes_to_target, n, lock_step))
+            )
+            for n in WORKERS
+        ]
+        for mode, lock_step in (("asynchronous", False), ("synchronous", True))
+    }
+    rows = ([mode, *(f"{m:.1f}" for m in times)] for mode, times in minutes.items())
+    print_table(["Minutes", *(f"{n} workers" for n in WORKERS)], rows)
+    page, [panel] = figure(1, 1, (5, 3.2))
+    for (mode, times), colour in zip(minutes.items(), COLOURS.values(), strict=False):
+        panel.loglog(WORKERS, times, "o-", color=colour, label=mode)
+    panel.set(xlabel="workers", ylabel=f"minutes to a loss of {TARGET}")
+    panel.set_xticks(WORKERS, map(str, WORKERS))
+    panel.legend(frameon=False)
+    page.savefig(IMAGES / "scaling.png")
+    subprocess.run([sys.executable, "-m", "benchmarks.scaling"], check=True)
+
+
+def _large_run() -> None:
+    """In a process of its own, for its peak memory."""
+    import resource
+
+    problem = replace(_one_minute_trials(bbob(14, 10), 0), workers=1024, trials=10_000)
+    study: Study = simulate(problem, 0, charge_driver=True)
+    trials = finished(study)
+    busy = busy_share([(trial.started, trial.ended) for trial in trials], problem.workers)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    counts = (1000, 2500, 5000, 10_000)
+    print_table(
+        ["Busy", "Peak memory", *(f"Best of {count:,}" for count in counts)],
+        [
+            [
+                f"{busy:.1%}",
+                f"{peak:.0f} MB",
+                *(f"{min(t.value for t in trials[:n]):.2g}" for n in counts),
+            ]
+        ],
+    )
+
+
+if __name__ == "__main__":
+    _large_run()
