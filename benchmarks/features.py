@@ -156,7 +156,7 @@ def _true_loss_under_noise(sampler: str, seed: int) -> float:
 
 def hard_cases() -> None:
     """The median loss after 100 evaluations with 46 idle parameters, and with noise."""
-    seeds = {"bayes": SEEDS, "optuna-gp": 5, "optuna-tpe": SEEDS, "random": SEEDS}
+    seeds = {"bayes": SEEDS, "optuna-gp": 4, "optuna-tpe": SEEDS, "random": SEEDS}
     idle = [curves(_mostly_idle(), count, name)[:, -1] for name, count in seeds.items()]
     noisy = [
         over_seeds(f"noisy-{n}", c, partial(_true_loss_under_noise, n)) for n, c in seeds.items()

@@ -70,7 +70,7 @@ def hypervolume(problem: Problem, reference: list[float], sampler: str, seed: in
 
 def several_goals() -> None:
     """Hypervolume with two and three goals."""
-    seeds = {"bayes": 16, "optuna-gp": 5, "random": 16}
+    seeds = {"bayes": 16, "optuna-gp": 4, "random": 16}
 
     def cell(problem: Problem, reference: list[float], sampler: str) -> str:
         measure = partial(hypervolume, problem, reference, sampler)
