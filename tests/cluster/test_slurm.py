@@ -76,6 +76,7 @@ def test_two_jobs_share_nodes_and_cancelling_one_spares_the_other(tmp_path):
     tokens = run(*on("node2", "sh", "-c", "awk 1 /run/scratch/*/token")).split()
     assert len(set(tokens)) == 2
     assert run(*on("node2", "sh", "-c", "stat -c %a /run/scratch/*/token")).split() == ["600"] * 2
+    assert run(*on("node2", "sh", "-c", "stat -c %a /run/scratch/*")).split() == ["700"] * 2
     public = run("ps", "-eww", "-o", "args") + run("parbo", "logs", first.study)
     assert not any(token in public for token in tokens)
 

@@ -59,7 +59,7 @@ def _start(orders: dict[str, Any], folder: Path) -> Any:
         num_gpus=orders["gpus"],
         memory=memory,
         object_store_memory=store,
-        temp_dir=str(folder),
+        temp_dir=str(folder / "ray"),  # not `folder`, with its token: Ray opens it to all users
         worker_path=str(worker),
         include_dashboard=False,
         no_monitor=True,
