@@ -92,6 +92,17 @@ def test_a_signal_saves_all_and_leaves_no_process(busy_run, python, tmp_path, se
     resume(python)
 
 
+def test_a_signal_ends_a_driver_whose_head_is_dead(busy_run, python, tmp_path):
+    (head,) = [process for process in processes_in(tmp_path) if process.name() == "gcs_server"]
+    head.kill()
+    time.sleep(2)  # until a question to it is under way
+    busy_run.terminate()
+    _, err = busy_run.communicate(timeout=40)
+    assert busy_run.returncode == 128 + signal.SIGTERM, err
+    wait_until(lambda: not processes_in(tmp_path), 10)
+    resume(python)
+
+
 def test_a_second_driver_is_refused_and_parbo_stop_ends_the_first(busy_run, python, tmp_path):
     _, err = python(*RUN, 1, expect=2)
     assert f"process {busy_run.pid} on " in err

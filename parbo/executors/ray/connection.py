@@ -47,7 +47,7 @@ def connect(
             _warn_of_idle_nodes()
             stack.enter_context(local.private_ray(needs, workers))
         else:
-            stack.callback(ray.shutdown)
+            stack.callback(local.shutdown)
             _join(address)
             _check_nodes(needs)
         yield

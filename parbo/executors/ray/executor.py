@@ -18,6 +18,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from parbo.executors import Attempt, Judge, Message, Started
 from parbo.executors.ray.cluster import Cluster, task_options
+from parbo.executors.ray.local import ends_in_time
 from parbo.executors.ray.mailbox import Mailbox, Sender
 from parbo.history import History
 from parbo.worker import aftermath, task
@@ -82,9 +83,13 @@ class RayExecutor:
         try:
             yield
         finally:
-            self._cancel_all()
-            if self._mailbox is not None:
-                self._mailbox.close()
+            places: dict[str | None, list[task.Place]] = {}
+            for flight in self._flights.values():
+                if flight.place is not None:
+                    places.setdefault(flight.node_id, []).append(flight.place)
+            here = places.pop(ray.get_runtime_context().get_node_id(), [])
+            ends_in_time(lambda: self._cancel_all(places))
+            aftermath.clear_up(self._run.id, here)
 
     def now(self) -> float:
         return time.time()
@@ -181,20 +186,17 @@ class RayExecutor:
                 with (folder / LOG_NAME).open("ab") as log:
                     log.write(text)
 
-    def _cancel_all(self) -> None:
+    def _cancel_all(self, elsewhere: Mapping[str | None, list[task.Place]]) -> None:
         self._cluster.withdraw_demand()
-        places: dict[str | None, list[task.Place]] = {}
-        for handle, flight in self._flights.items():
+        for handle in self._flights:
             ray.cancel(handle, force=True)
-            if flight.place is not None:
-                places.setdefault(flight.node_id, []).append(flight.place)
-        here = places.pop(ray.get_runtime_context().get_node_id(), [])
-        elsewhere = [
-            _on_node(node_id, aftermath.clear_up).remote(self._run.id, there)
-            for node_id, there in places.items()
+        clearing = [
+            _on_node(node_id, aftermath.clear_up).remote(self._run.id, places)
+            for node_id, places in elsewhere.items()
         ]
-        aftermath.clear_up(self._run.id, here)
-        ray.wait(elsewhere, num_returns=len(elsewhere), timeout=_CLEANUP_SECONDS)
+        ray.wait(clearing, num_returns=len(clearing), timeout=_CLEANUP_SECONDS)
+        if self._mailbox is not None:
+            self._mailbox.close()
 
 
 def _on_node(node_id: str | None, function: Any) -> Any:

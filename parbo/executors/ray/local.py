@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import atexit
 import logging
 import math
 import os
 import secrets
 import tempfile
-from collections.abc import Iterator, Mapping
+import threading
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -25,6 +27,7 @@ from parbo.worker import children
 
 GIGABYTE = 2**30
 
+_LEAVING_SECONDS = 8
 _LONGEST_TEMP_FOLDER = 20  # Ray's sockets lie deep below it, and their paths hold 107 bytes
 
 
@@ -104,10 +107,26 @@ def init(**options: Any) -> None:
         ray.init(logging_level=logging.ERROR, log_to_driver=False, **options)
 
 
-def _end_strays(folder: Path) -> None:
-    """Ray's agents linger for a minute if a signal has killed their raylet."""
+def ends_in_time(step: Callable[[], None]) -> bool:
+    """Take a step of leaving Ray. Without a head, it would wait until Ray ends the process."""
+    thread = threading.Thread(target=step, daemon=True)
+    thread.start()
+    thread.join(_LEAVING_SECONDS)
+    return not thread.is_alive()
+
+
+def shutdown() -> None:
+    if not ends_in_time(ray.shutdown):
+        atexit.unregister(ray.shutdown)
+        if (node := ray._private.worker._global_node) is not None:
+            node.kill_all_processes(check_alive=False)
+
+
+def _end_strays(folder: Path, agents: list[psutil.Process]) -> None:
+    """Ray's agents linger for a minute if their raylet is killed. At first they name `folder`."""
     option = f"--temp-dir={folder}/ray"
-    children.end(option, lambda pid: option in psutil.Process(pid).cmdline())
+    known = {agent.pid for agent in agents if agent.is_running()}
+    children.end(option, lambda pid: pid in known or option in psutil.Process(pid).cmdline())
 
 
 @contextmanager
@@ -133,8 +152,9 @@ def private_ray(needs: Mapping[str, float], workers: int | None) -> Iterator[Non
         }
         stack.enter_context(environment(variables))
         stack.enter_context(mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
-        stack.callback(_end_strays, folder)
-        stack.callback(ray.shutdown)
+        agents: list[psutil.Process] = []
+        stack.callback(_end_strays, folder, agents)
+        stack.callback(shutdown)
         # The API server asks the cloud metadata addresses where it is, and has no switch for that.
         with mock.patch.object(Node, "start_api_server"):
             init(
@@ -145,4 +165,6 @@ def private_ray(needs: Mapping[str, float], workers: int | None) -> Iterator[Non
                 _memory=memory,
                 _temp_dir=str(folder / "ray"),  # not `folder` itself: Ray opens it to all users
             )
+        (raylet,) = ray._private.worker._global_node.all_processes["raylet"]
+        agents += psutil.Process(raylet.process.pid).children()
         yield
