@@ -2,8 +2,12 @@
 
 import json
 import shlex
+import zipfile
 
 import pytest
+from ray._private.runtime_env import packaging
+
+import parbo
 
 ADDRESS = 'address = "http://head:8265/"'
 
@@ -35,6 +39,20 @@ def test_storage_moves_the_study_and_the_environment_names_the_cluster(cli, swee
     monkeypatch.setenv("RAY_ADDRESS", "https://ray.example.com")
     job = json.loads(cli("submit", "ray", sweep('[ray]\nstorage = "~/s"'), "--dry-run"))
     assert (job["address"], job["study"]) == ("https://ray.example.com", "~/s/runs/a")
+
+
+def test_a_warm_start_is_sent_or_else_the_job_is_refused(cli, sweep, write, tmp_path):
+    for name in ("old", "other"):
+        with parbo.Study({"x": parbo.Float(0, 1)}, path=f"parbo-runs/{name}") as study:
+            study.tell(study.ask(), 1)
+    write("parbo-runs/old/trials/0/checkpoint", "")
+    file = sweep(f"[ray]\n{ADDRESS}", top='warm_start = "parbo-runs/old"')
+    excludes = json.loads(cli("submit", "ray", file, "--dry-run"))["runtime_env"]["excludes"]
+    packaging.create_package(str(tmp_path), tmp_path / "a.zip", True, excludes=excludes)
+    sent = [name for name in zipfile.ZipFile("a.zip").namelist() if "parbo-runs" in name]
+    assert sent == ["parbo-runs/old/journal.jsonl"]
+    write(".gitignore", "parbo-runs/")
+    assert "old/journal.jsonl, which .gitignore" in cli("submit", "ray", file, expect=2)
 
 
 def test_code_above_the_sweep_file_needs_working_dir(cli, sweep):

@@ -51,10 +51,7 @@ def render(request: Request, address: str | None) -> Submission:
     check_variables(settings.env_vars)
     root = request.shipped_folder(settings.working_dir)
     study = _study_on_head(request, settings.storage)
-    excludes = ["parbo-runs/", *settings.excludes]
-    for kept in (request.folder, Path(os.path.abspath(api.token_file()))):
-        if root in kept.parents:
-            excludes.append("/" + re.sub(r"([][*?\\ ])", r"\\\1", str(kept.relative_to(root))))
+    excludes = _excludes(request, root, settings.excludes)
     ours = {
         "working_dir": str(root),
         "excludes": excludes,
@@ -68,6 +65,33 @@ def render(request: Request, address: str | None) -> Submission:
         entrypoint(settings.python, request.arguments(request.file.relative_to(root), study)),
         settings.runtime_env | ours,
     )
+
+
+def _excludes(request: Request, root: Path, users: list[str]) -> list[str]:
+    from ray._private.runtime_env import packaging
+
+    def pattern(path: Path) -> str:
+        return "/" + re.sub(r"([][*?\\ ])", r"\\\1", str(path.relative_to(root)))
+
+    excludes = ["parbo-runs/"]
+    for file in request.needed:
+        if "parbo-runs" in file.parent.relative_to(root).parts:  # a warm start, without its trials
+            excludes += [f"!{pattern(file.parent)}", f"{pattern(file.parent)}/*"]
+            excludes.append(f"!{pattern(file)}")
+    kept = (request.folder, Path(os.path.abspath(api.token_file())))
+    excludes += [*users, *(pattern(path) for path in kept if root in path.parents)]
+
+    sent: set[Path] = set()
+    wanted = {path for file in request.needed for path in (file, *file.parents)}
+    rules = [lambda path: path not in wanted, packaging._get_excludes(root, excludes)]
+    reads_gitignore = os.environ.get("RAY_RUNTIME_ENV_IGNORE_GITIGNORE") != "1"
+    packaging._dir_travel(root, rules, sent.add, include_gitignore=reads_gitignore)
+    for file in sorted({*request.needed} - sent):
+        raise ValueError(
+            f"the job needs {file}, which .gitignore, .rayignore or excludes keeps from being "
+            "sent; change that rule, or use a copy that it does not match"
+        )
+    return excludes
 
 
 def _address(given: str | None) -> str:
