@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from msgspec.structs import replace
+
 from parbo.goals import Front, Goals
 from parbo.space import Space
 from parbo.trial import (
@@ -40,7 +42,7 @@ class History:
         self.stop_reason: str | None = None
         self._last_event_at = 0.0
         self._earlier_runs_seconds = 0.0
-        self._done: list[Trial] = []  # in the order of their results
+        self._done: list[int] = []  # ids, in the order of their results
         self._define(definition)
         for event in events:
             self.apply(event)
@@ -109,8 +111,10 @@ class History:
         self._optional = [name for name, table in definition.space.items() if "when" in table]
         self.goals = Goals(definition)
         self._front = Front(self.goals)  # anew, since the constraints may differ
-        for trial in self._done:
-            self._front.admit(trial)
+        for trial in filter(None, map(self.trials.get, self._done)):
+            value = trial.metrics.get(self.goal, trial.value)  # another goal may be first now
+            self.trials[trial.id] = replace(trial, value=value)
+            self._front.admit(self.trials[trial.id])
 
     def _report(self, report: Report) -> None:
         curve = self.curves.setdefault(report.id, [])
@@ -157,7 +161,7 @@ class History:
             self.waiting[trial.id] = trial
         self.imported += trial.imported
         if trial.state == "done":
-            self._done.append(trial)
+            self._done.append(trial.id)
         if trial.state == "done" and self._front.admit(trial):
             self.since_best = 0
         elif trial.state in FINISHED and self._front.trials and not trial.imported:

@@ -72,7 +72,7 @@ def _refuse_conflicts(history: History, new: Definition) -> None:
     ]
     added = [name for name in added if any(_needs(space, name, trial.params) for trial in done)]
     for name in new.constraints:
-        if not all(type(trial.metrics.get(name)) in (int, float) for trial in done):
+        if not all(isinstance(trial.metrics.get(name), int | float) for trial in done):
             raise ValueError(
                 f"its results lack the metric {name!r} of a new constraint; "
                 "remove the constraint, or use another path"

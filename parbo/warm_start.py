@@ -240,8 +240,12 @@ class _SheetReader:
         for name in (*fixed, *self._space.conditions.parents_first):
             if name in self._params and self._space.conditions.hold(name, params):
                 params[name] = self._value(name, cells[self._params[name]])
-        metrics = {name: self._number(name, cells[c]) for name, c in self._metrics.items()}
+        metrics = {name: self._metric(name, cells[c]) for name, c in self._metrics.items()}
         return params, {n: _plain(cells[c]) for n, c in self._extras.items() if cells[c]} | metrics
+
+    def _metric(self, name: str, cell: str) -> float:
+        is_flag = cell.lower() in ("true", "false")
+        return float(cell.lower() == "true") if is_flag else self._number(name, cell)
 
     def _number(self, name: str, cell: str) -> float:
         number = self._sheet.number(cell)

@@ -6,6 +6,7 @@ import pytest
 import parbo
 from parbo import Choice, Float, Study
 from parbo.fingerprint import fingerprint
+from parbo.views import export
 from tests.support import PLANE, QUIET, bowl, drive, states
 
 
@@ -195,3 +196,22 @@ def test_on_another_python_the_objective_is_compared_by_its_source(monkeypatch):
     with pytest.raises(ValueError, match="code has changed"):
         run(lambda params: bowl(params) + 1, trials=3)
     assert len(run(trials=3).trials) == 3
+
+
+def test_values_follow_the_first_goal_when_the_goals_change_places():
+    with Study(PLANE, goals={"error": "min", "speed": "max"}, path="s") as study:
+        study.tell(study.ask(), {"error": 1, "speed": 20})
+    with Study(PLANE, goals={"speed": "max", "error": "min"}, path="s") as study:
+        for seen in (study, parbo.load("s")):
+            assert [trial.value for trial in seen.trials + seen.front] == [20, 20]
+
+
+def test_a_true_or_false_metric_can_become_a_constraint():
+    with Study(PLANE, path="s") as study:
+        for value, stable in enumerate([False, True]):
+            study.tell(study.ask(), {"value": value, "stable": stable})
+    Path("s.csv").write_text(export.to_csv(study.history))
+    for source in ({"warm_start": "s.csv"}, {"warm_start": "s"}, {"path": "s"}):
+        with Study(PLANE, constraints={"stable": (1, None)}, initial_trials=2, **source) as study:
+            assert study.best.value == 1
+            study.ask()
