@@ -32,6 +32,7 @@ _BUG = re.compile(
     r"(Name|UnboundLocal|Attribute|Key|Type|Import|ModuleNotFound|Syntax|FileNotFound)Error"
     r"|the result is None"
 )
+_WRONG_SHAPE = re.compile("the result .*( has no '|; return a dict)")  # whatever its numbers
 
 
 class Driver:
@@ -216,5 +217,5 @@ def _hopeless(errors: list[str], most: int) -> bool:
     if len(errors) >= most:
         return True
     causes = set(map(cause_of, errors))
-    is_one_bug = len(causes) == 1 and _BUG.match(causes.pop()) is not None
-    return is_one_bug and len(errors) >= _BUGS_TO_GIVE_UP
+    is_one_bug = len(causes) == 1 and all(map(_BUG.match, causes))
+    return len(errors) >= _BUGS_TO_GIVE_UP and (is_one_bug or all(map(_WRONG_SHAPE.match, causes)))

@@ -65,6 +65,13 @@ def test_a_typo_gives_one_early_error_with_its_traceback():
     assert len(info.value.study.trials) == 5
 
 
+@pytest.mark.parametrize("objective", [bowl, lambda params: {"loss": bowl(params), "memroy": 1}])
+def test_a_result_without_a_required_metric_ends_the_run_as_early(objective):
+    options = {"goals": {"loss": "min"}, "constraints": {"memory": (None, 8)}, "trials": 99}
+    with pytest.raises(parbo.RunFailed, match="all 5 trials"):
+        parbo.optimize(objective, PLANE, **options, **QUIET)
+
+
 def test_a_resume_that_fails_for_a_cause_outside_the_code_costs_no_budget():
     def objective(params):
         return len(Path("data").read_text()) / (parbo.current_trial().id != 1)
