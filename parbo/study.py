@@ -273,13 +273,13 @@ class Study:
         goal = self.history.goal if goal is None else checks.one_of("goal", goal, signs)
         if not len(self.search.losses):
             raise ValueError("no trial in this space has a result yet; tell one before predicting")
-        losses = self._predictor.predict(self.search, points, list(signs).index(goal))
+        losses = self._model().predict(self.search, points, list(signs).index(goal))
         return losses if signs[goal] > 0 else -losses[[0, 2, 1]]
 
     def recommend(self) -> Recommendation:
         """For a noisy objective, whose best observed trial was partly lucky."""
         best = self.best
-        params = (self._predictor.recommend(self.search) or best).params
+        params = (self._model().recommend(self.search) or best).params
         return Recommendation(dict(params), *self.predict(params))
 
     def to_dataframe(self) -> Any:
@@ -327,6 +327,11 @@ class Study:
             self._search = None
         elif self._search is not None and isinstance(event, Record | Report):
             self._search.observe(self.history.trials[event.id])
+
+    def _model(self) -> BayesSampler:
+        if not self.space.searched:
+            raise ValueError("every parameter is fixed, so there is no model; see study.trials")
+        return self._predictor
 
     def _check_writable(self) -> None:
         if self._read_only:

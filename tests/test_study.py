@@ -163,3 +163,11 @@ def test_a_bad_option_fails_before_a_folder_is_made(options, message, tmp_path):
     with pytest.raises((TypeError, ValueError), match=message):
         Study(PLANE, path="s", **options)
     assert not (tmp_path / "s").exists()
+
+
+def test_a_space_of_fixed_values_says_that_it_has_no_model():
+    study = Study({"size": 3})
+    study.tell(study.ask(), 1)
+    for question in (study.recommend, lambda: study.predict({})):
+        with pytest.raises(ValueError, match="every parameter is fixed"):
+            question()
