@@ -46,12 +46,6 @@ def print_log(folder: Path, follow: bool) -> None:
         time.sleep(_FOLLOW_SECONDS)
 
 
-def table(*rows: tuple[str, str]) -> str:
-    from parbo.views.text import printable
-
-    return "\n".join(f"{label:8}{printable(text)}" for label, text in rows)
-
-
 def places(job: Job, folder: Path) -> list[tuple[str, str]]:
     study = job.study + ("" if job.scheduler == "slurm" else " on the cluster")
     return [("Study", study), ("Log", job.log or f"parbo logs {shlex.quote(str(folder))}")]
@@ -60,6 +54,7 @@ def places(job: Job, folder: Path) -> list[tuple[str, str]]:
 def report(folder: Path) -> tuple[str, dict[str, Any]]:
     """The job's part of `parbo status`, as text and as data. Empty if none was submitted."""
     from parbo.submit.job import State, find_job
+    from parbo.views.text import table
 
     if (job := find_job(folder)) is None:
         return "", {}

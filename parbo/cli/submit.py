@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from parbo import checks
-from parbo.cli.jobs import places, print_log, table
+from parbo.cli.jobs import places, print_log
 from parbo.cli.run import run
 
 if TYPE_CHECKING:
@@ -73,6 +73,7 @@ def _scheduler(name: str, *own: click.Option) -> Callable[[Callable[..., Plan]],
 
 def _announce(job: Job, folder: Path) -> None:
     from parbo import journal
+    from parbo.views.text import table
 
     if job.scheduler != "slurm" and (folder / journal.NAME).exists():
         note = f"the job has the trials in {folder} only if it sees them in {job.study}"
