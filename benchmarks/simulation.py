@@ -36,7 +36,7 @@ def simulate(
 
     def timed(params: Params) -> tuple[Any, ...]:
         result, seconds, *curve = problem.evaluate(params)
-        return result, rng.lognormal(0, 0.5) if seconds is None else seconds, *curve
+        return result, rng.lognormal(0, 0.5) if seconds is None else float(seconds), *curve
 
     if sampler.startswith("optuna"):
         from benchmarks.peers import OptunaPeer

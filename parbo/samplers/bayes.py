@@ -28,6 +28,7 @@ _DEFAULT_INITIAL = 5
 _LEADERS = 10
 _SHARE_OF_LOCAL = 0.3
 _MOST_TO_RANK = 2_000  # results that the model is asked about at once
+_MODEL_WEIGHT = 4  # in a recommendation, as this many of a point's own results
 _FEWEST_TO_JUDGE = 3  # full results, before any trial is pruned
 _BENEFIT_OF_DOUBT = 1.0  # standard deviations
 
@@ -97,14 +98,21 @@ class BayesSampler:
             return belief.warp.undo(mean + np.outer([0, -1.96, 1.96], deviation))
 
     def recommend(self, search: SearchState) -> Trial | None:
-        """The feasible result whose loss the model is surest to be low."""
+        """The feasible point whose loss is likeliest to be low.
+
+        Part of what the GP takes for noise belongs to the point, so its own results count extra.
+        """
         rows = np.flatnonzero(search.contenders)
         if not len(rows):
             return None
+        _, point, counts = np.unique(search.points, axis=0, return_inverse=True, return_counts=True)
         rows = rows[np.argsort(search.losses[rows])[:_MOST_TO_RANK]]
         with self._modelled(search) as models:
-            mean, deviation = models.metric(0).posterior.predict(search.points[rows])
-        return search.result_trial(rows[np.argmin(mean + 0.5 * deviation)])
+            belief = models.metric(0)
+            mean, deviation = belief.posterior.predict(search.points[rows])
+        own = np.bincount(point, belief.warp.apply(search.losses))[point[rows]]
+        blend = (own + _MODEL_WEIGHT * mean) / (counts[point[rows]] + _MODEL_WEIGHT)
+        return search.result_trial(rows[np.argmin(blend + 0.5 * deviation)])
 
     def _is_starting(self, search: SearchState) -> bool:
         losses = search.losses
