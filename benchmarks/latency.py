@@ -14,6 +14,8 @@ from benchmarks.peers import distribution, new_study
 from benchmarks.problems import Params
 from parbo import Choice, Float, Int, Study
 
+_STEPS = 50
+
 CONTINUOUS = {f"x{index}": Float(0, 1) for index in range(8)}
 MIXED = CONTINUOUS | {f"n{index}": Int(1, 64, log=True) for index in range(8)}
 MIXED |= {f"c{index}": Choice([0.0, 0.5, 1.0]) for index in range(4)}
@@ -57,13 +59,13 @@ def parbo_time(space: dict[str, Any], observed: int, running: int = 8, **options
 
     for params in _earlier(space, observed):
         study.add(params, measure(params))
-    return _milliseconds(study.ask, tell, running, min(observed // 2, 200))
+    return _milliseconds(study.ask, tell, running, _STEPS if observed <= 200 else 4 * _STEPS)
 
 
 def optuna_time(
     space: dict[str, Any], observed: int, goals: str = "a", limit: float | None = None
 ) -> float:
-    """It refits at every step, so a few tell its time. It cannot be told of conditions."""
+    """It refits at every step, so a few will do where it is slow. It knows no conditions."""
     kinds = {name: distribution(kind) for name, kind in space.items()}
 
     def excess(trial: Any) -> list[float]:
@@ -83,7 +85,8 @@ def optuna_time(
     for _ in range(observed):
         tell(study.ask(kinds))
     study.sampler = sampler
-    return _milliseconds(lambda: study.ask(kinds), tell, 8, 3 if observed > 200 else 8)
+    is_quick = space is CONTINUOUS and observed <= 200 and len(goals) == 1
+    return _milliseconds(lambda: study.ask(kinds), tell, 8, _STEPS if is_quick else 8)
 
 
 def latency() -> None:

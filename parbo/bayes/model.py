@@ -21,9 +21,9 @@ Mask = NDArray[np.bool_]
 
 _REFIT_GROWTH = 0.08
 _MOST_BETWEEN_REFITS = 100
-_FIT_POINTS = 160
+_FIT_POINTS = 128
 _FIT_STEPS = 8  # evaluations of the likelihood; the next fit goes on from there
-_MODEL_POINTS = 256
+_MODEL_POINTS = 192
 
 
 @dataclass(frozen=True)
