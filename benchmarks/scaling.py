@@ -55,7 +55,7 @@ def scaling() -> None:
         for mode, lock_step in (("asynchronous", False), ("synchronous", True))
     }
     rows = ([mode, *(f"{m:.1f}" for m in times)] for mode, times in minutes.items())
-    print_table(["Minutes", *(f"{n} workers" for n in WORKERS)], rows)
+    print_table(["Minutes", *(f"{n} at once" for n in WORKERS)], rows)
     page, [panel] = figure(1, 1, (5, 3.2))
     for (mode, times), colour in zip(minutes.items(), COLOURS.values(), strict=False):
         panel.loglog(WORKERS, times, "o-", color=colour, label=mode)
