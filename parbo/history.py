@@ -48,6 +48,10 @@ class History:
             self.apply(event)
 
     @property
+    def by_id(self) -> list[Trial]:
+        return [self.trials[trial_id] for trial_id in sorted(self.trials)]
+
+    @property
     def finished(self) -> int:
         """The trials that count against the budget."""
         return self.results + self.counts["failed"]

@@ -11,14 +11,12 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
-import numpy as np
 from msgspec.structs import replace
 
 from parbo import checks, journal
 from parbo.errors import SpaceExhausted
 from parbo.goals import Goals, check_constraints, check_goals
 from parbo.history import History
-from parbo.parameters import Array
 from parbo.results import Step, error_text, not_finite, read_metrics, read_step
 from parbo.resume import reconcile
 from parbo.samplers import Sampler, SearchState, check_combination, make_sampler
@@ -141,7 +139,7 @@ class Study:
     @property
     def trials(self) -> list[Trial]:
         """Every trial, in the order of their ids."""
-        return [self.history.trials[trial_id] for trial_id in sorted(self.history.trials)]
+        return self.history.by_id
 
     @property
     def best(self) -> Trial:
@@ -264,17 +262,13 @@ class Study:
 
     def predict(self, params: Mapping[str, Any], goal: str | None = None) -> Prediction:
         """What the model expects of a goal (the first) at `params`, in the objective's units."""
-        point = np.array([self.space.encode(self.space.check(params))])
-        return Prediction(*self.predict_points(point, goal)[:, 0].tolist())
-
-    def predict_points(self, points: Array, goal: str | None = None) -> Array:
-        """The same for rows of the unit cube: a row of means, one of lows and one of highs."""
-        signs = self.history.goals.signs
+        checked, signs = self.space.check(params), self.history.goals.signs
         goal = self.history.goal if goal is None else checks.one_of("goal", goal, signs)
         if not len(self.search.losses):
             raise ValueError("no trial in this space has a result yet; tell one before predicting")
-        losses = self._model().predict(self.search, points, list(signs).index(goal))
-        return losses if signs[goal] > 0 else -losses[[0, 2, 1]]
+        losses = self._model().predict(self.search, checked, list(signs).index(goal))
+        mean, *ends = (signs[goal] * loss for loss in losses)
+        return Prediction(mean, min(ends), max(ends))
 
     def recommend(self) -> Recommendation:
         """For a noisy objective, whose best observed trial was partly lucky."""

@@ -8,6 +8,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from parbo.parameters import Choice
+from parbo.space import Space
+
 Array = NDArray[np.float64]
 
 _MOST_SLOTS = 512  # a longer list of choices shares slots: the model holds fewer points than that
@@ -29,6 +32,12 @@ class Layout:
         slots = np.minimum(np.array(sizes)[self._choices], _MOST_SLOTS).astype(np.intp)
         self._first_slot = np.cumsum(slots) - slots
         self.slot_columns = np.repeat(self._choices, slots)
+
+    @classmethod
+    def of(cls, space: Space) -> Layout:
+        kinds = space.searched.values()
+        choices = [isinstance(kind, Choice) for kind in kinds]
+        return cls([kind.size for kind in kinds], choices, space.snap)
 
     def with_steps(self) -> Layout:
         """With a last column for how far a trial has come."""

@@ -14,6 +14,7 @@ from parbo.cli.arguments import is_sweep_file, study_argument, study_folder
 from parbo.errors import SpaceExhausted, StudyInUse
 
 if TYPE_CHECKING:
+    from parbo.history import History
     from parbo.study import Study
 
 # The sweep file's options that a journal does not hold, so that `ask` on the folder obeys them.
@@ -63,6 +64,7 @@ def tell(folder: Path, trial_id: int, result: str | None, failed: str | None) ->
       parbo tell runs/bread 2 --failed "the oven broke"
     """
     from parbo import checks
+    from parbo.journal import read_history
     from parbo.views import text
     from parbo.worker.command import read_result
 
@@ -74,7 +76,7 @@ def tell(folder: Path, trial_id: int, result: str | None, failed: str | None) ->
             f"the result {checks.show(result)} is neither a number nor a JSON object; "
             "write 0.25 or '{\"loss\": 0.25}'"
         )
-    with _from_folder(folder) as study:
+    with _from_folder(folder, read_history(folder)) as study:
         trial = study.tell(trial_id, value) if failed is None else study.fail(trial_id, failed)
     outcome = text.outcome_text(study.history, trial)
     click.echo(f"{outcome} | {text.lead_text(study.history)}")
@@ -101,21 +103,18 @@ def _from_sweep(file: Path, folder: Path) -> Study:
 def _for_asking(folder: Path) -> Study:
     from parbo.journal import read_history
 
-    file = folder / _SEARCH_FILE
+    file, history = folder / _SEARCH_FILE, read_history(folder)
     search = json.loads(file.read_bytes()) if file.is_file() else {}
     code = [name for name, value in search.items() if isinstance(value, str) and ":" in value]
-    if code or read_history(folder).definition.has_rule:
+    if code or history.definition.has_rule:
         raise ValueError(
             f"the study in {folder} uses code for {[*code, 'valid'][0]!r}, and opening a folder "
             "runs none; give its sweep file instead"
         )
-    return _from_folder(folder, **search)
+    return _from_folder(folder, history, **search)
 
 
-def _from_folder(folder: Path, /, **search: Any) -> Study:
-    from parbo.journal import read_history
-
-    history = read_history(folder)
+def _from_folder(folder: Path, history: History, /, **search: Any) -> Study:
     stored = {n: getattr(history.definition, n) for n in ("goals", "constraints", "max_step")}
     return _open(history.space, search | stored | {"path": folder})
 

@@ -15,7 +15,6 @@ from parbo import checks
 from parbo.bayes import settings
 from parbo.bayes.layout import Array, Layout
 from parbo.bayes.maximiser import ranked_candidates
-from parbo.parameters import Choice
 from parbo.samplers.random import RandomSampler
 from parbo.samplers.state import SearchState
 from parbo.space import Params, Space
@@ -49,9 +48,7 @@ class BayesSampler:
         batch_method: settings.BatchMethodLike | None = None,
         kernel: settings.KernelLike | None = None,
     ) -> None:
-        kinds = space.searched.values()
-        choices = [isinstance(kind, Choice) for kind in kinds]
-        self._layout = Layout([kind.size for kind in kinds], choices, space.snap)
+        self._layout = Layout.of(space)
         initial = _DEFAULT_INITIAL if initial_trials is None else initial_trials
         self._initial = checks.whole("initial_trials", initial, 0)
         self.acquisition = settings.read_setting("acquisition", settings.Acquisition, acquisition)
@@ -90,12 +87,13 @@ class BayesSampler:
             mean, deviation = belief.posterior.predict(search.running_point(trial_id)[None])
             return bool(mean[0] - _BENEFIT_OF_DOUBT * deviation[0] > belief.best)
 
-    def predict(self, search: SearchState, points: Array, goal: int) -> Array:
-        """A row of estimated losses, and rows for the ends of their 95% intervals."""
+    def predict(self, search: SearchState, params: Params, goal: int) -> list[float]:
+        """The estimated loss, and the ends of its 95% interval."""
         with self._modelled(search) as models:
             belief = models.metric(goal)
-            mean, deviation = belief.posterior.predict(points)
-            return belief.warp.undo(mean + np.outer([0, -1.96, 1.96], deviation))
+            mean, deviation = belief.posterior.predict(np.array([search.space.encode(params)]))
+            losses: list[float] = belief.warp.undo(mean + deviation * [0, -1.96, 1.96]).tolist()
+            return losses
 
     def recommend(self, search: SearchState) -> Trial | None:
         """The feasible point whose loss is likeliest to be low.

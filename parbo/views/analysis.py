@@ -22,7 +22,6 @@ from parbo.bayes.model import Model
 from parbo.bayes.posterior import Factor, Posterior
 from parbo.bayes.warp import STRAIGHT, Warp
 from parbo.history import History
-from parbo.parameters import Choice
 from parbo.trial import Trial
 
 _FEWEST_POINTS, _MOST_POINTS = 12, 200
@@ -35,9 +34,7 @@ class Analysis:
     def __init__(self, history: History, goal: str, trials: list[Trial]) -> None:
         """`trials` lie in the space, and their values of `goal` differ."""
         self._space, self._sign = history.space, history.goals.signs[goal]
-        kinds = self._space.searched.values()
-        choices = [isinstance(kind, Choice) for kind in kinds]
-        self._layout = Layout([kind.size for kind in kinds], choices, self._space.snap)
+        self._layout = Layout.of(self._space)
         points = np.array([self._space.encode(trial.params) for trial in trials], dtype=float)
         losses = self._sign * np.array([trial.metrics[goal] for trial in trials], dtype=float)
         # Undoing a warp's logarithm can turn a modest guess into one far beyond any result.

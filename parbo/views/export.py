@@ -40,7 +40,7 @@ def table(history: History) -> tuple[list[str], list[dict[str, Any]]]:
         {name: getattr(trial, name) for name in _FIELDS}
         | {f"params.{name}": value for name, value in trial.params.items()}
         | {f"metrics.{name}": value for name, value in trial.metrics.items()}
-        for _, trial in sorted(history.trials.items())
+        for trial in history.by_id
     ]
     known = [f"params.{name}" for name in history.space.entries]
     known += [f"metrics.{name}" for name in history.goals.required]
@@ -60,7 +60,7 @@ def to_json(history: History) -> str:
     """A list with a trial on each line."""
     lines = (
         json.dumps(trial_data(trial) | {"steps": history.curves.get(trial.id, [])})
-        for _, trial in sorted(history.trials.items())
+        for trial in history.by_id
     )
     return "[\n" + ",\n".join(lines) + "\n]\n"
 

@@ -68,9 +68,9 @@ def temp_folder() -> tempfile.TemporaryDirectory[str]:
     )
 
 
-def write_token(path: Path) -> None:
+def write_token(path: Path, token: str) -> None:
     with open(path, "x", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        file.write(secrets.token_hex(32))
+        file.write(token)
 
 
 @contextmanager
@@ -141,7 +141,7 @@ def private_ray(needs: Mapping[str, float], workers: int | None) -> Iterator[Non
     memory, store = node_size(have)
     with ExitStack() as stack:
         folder = Path(stack.enter_context(temp_folder()))
-        write_token(folder / "token")
+        write_token(folder / "token", secrets.token_hex(32))
         variables = {
             "RAY_AUTH_MODE": "token",
             "RAY_AUTH_TOKEN": None,

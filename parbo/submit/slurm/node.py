@@ -96,8 +96,7 @@ def main() -> int:
         folder = Path(stack.enter_context(local.temp_folder()))
         stack.callback(_clear_up, folder)
         token = folder / "token"
-        token.touch(0o600)
-        token.write_text(orders["token"])
+        local.write_token(token, orders["token"])
         stack.enter_context(local.environment({"RAY_AUTH_TOKEN_PATH": str(token)}))
         node = _start(orders, folder)
         print(READY + json.dumps([node.gcs_address, str(token)]), flush=True)

@@ -83,7 +83,7 @@ def _failures(history: History) -> dict[str, Any]:
 
 
 def _table(history: History) -> dict[str, Any]:
-    trials = [trial for _, trial in sorted(history.trials.items())]
+    trials = history.by_id
     goals, params = history.goals.required, history.space.searched
     extras = dict.fromkeys(n for trial in trials for n in trial.metrics if n not in goals)
     others = list(extras)[:_MOST_METRICS]
