@@ -15,7 +15,7 @@ from benchmarks.measures import print_table
 from benchmarks.peers import new_study
 from benchmarks.problems import Params
 from benchmarks.scaling import busy_share
-from parbo.executors.ray.local import private_ray
+from parbo.run.executors.ray.local import private_ray
 
 WORKERS = 32
 NAMES = [f"x{index}" for index in range(8)]

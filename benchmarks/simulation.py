@@ -14,9 +14,9 @@ import numpy as np
 
 import parbo
 from benchmarks.problems import Params, Problem
-from parbo.driver import Driver
-from parbo.executors.simulated import SimulatedExecutor
 from parbo.options import RunOptions
+from parbo.run.driver import Driver
+from parbo.run.executors.simulated import SimulatedExecutor
 
 RESULTS = Path(__file__).parent / "results"
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import parbo
 from benchmarks.measures import print_table
-from parbo.executors.ray.local import private_ray
+from parbo.run.executors.ray.local import private_ray
 
 SPACE = {f"x{index}": parbo.Float(0, 1) for index in range(8)}
 

@@ -14,19 +14,19 @@ from pathlib import Path
 from typing import Any
 
 from parbo import checks
-from parbo.driver import Driver
-from parbo.executors import Executor
-from parbo.executors.inline import InlineExecutor
-from parbo.executors.ray.shipping import pack
-from parbo.fingerprint import version_of
-from parbo.interrupts import EXIT_CODES, Interrupts
 from parbo.options import RunOptions
-from parbo.samplers.bayes import BayesSampler
-from parbo.space import Space, SpaceLike
-from parbo.study import PathLike, Study
+from parbo.run.driver import Driver
+from parbo.run.executors.inline import InlineExecutor
+from parbo.run.executors.protocol import Executor
+from parbo.run.executors.ray.shipping import pack
+from parbo.run.interrupts import EXIT_CODES, Interrupts
+from parbo.run.worker.evaluation import Objective
+from parbo.run.worker.payload import Payload
+from parbo.search.bayes import BayesSampler
+from parbo.space.space import Space, SpaceLike
+from parbo.study.study import PathLike, Study
+from parbo.usercode.fingerprint import version_of
 from parbo.views.progress import Progress
-from parbo.worker.evaluation import Objective
-from parbo.worker.payload import Payload
 
 _RUN_OPTIONS = [option.name for option in dataclasses.fields(RunOptions)]
 _STUDY_OPTIONS = [name for name in inspect.signature(Study).parameters if name != "space"]
@@ -146,8 +146,8 @@ def _run(study: Study, objective: Objective, payload: Payload | None, run: RunOp
 def _on_ray(
     study: Study, payload: Payload, trials_folder: Path, run: RunOptions
 ) -> Iterator[Executor]:
-    from parbo.executors.ray.connection import connect
-    from parbo.executors.ray.executor import RayExecutor
+    from parbo.run.executors.ray.connection import connect
+    from parbo.run.executors.ray.executor import RayExecutor
 
     meanwhile = study.sampler.preload if isinstance(study.sampler, BayesSampler) else None
     executor = RayExecutor(study.history, trials_folder, run.resources, run.trial_timeout)

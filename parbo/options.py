@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from parbo import checks
-from parbo.history import History
-from parbo.study import MOST_TRIALS
-from parbo.trial import Trial
+from parbo.record.history import History
+from parbo.record.trial import Trial
+from parbo.study.study import MOST_TRIALS
 
 MOST_WORKERS = 10_000
 

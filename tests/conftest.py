@@ -36,7 +36,7 @@ def joined_ray():
 
     import ray
 
-    from parbo.executors.ray import local
+    from parbo.run.executors.ray import local
 
     init = local.init
     with (

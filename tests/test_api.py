@@ -10,7 +10,7 @@ import pytest
 
 import parbo
 from parbo import Choice, Float, Int
-from parbo.executors.ray import local
+from parbo.run.executors.ray import local
 from tests.support import PLANE, QUIET, bowl, states
 
 

@@ -22,7 +22,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # Left to start Ray by itself, another library would ask the cloud's metadata addresses.
 ON_PRIVATE_RAY = """
 import runpy
-from parbo.executors.ray.local import private_ray
+from parbo.run.executors.ray.local import private_ray
 with private_ray({"cpu": 1}, workers=2):
     runpy.run_path("page.py", run_name="__main__")
 """

@@ -13,7 +13,7 @@ import click
 from parbo import __version__
 from parbo.cli import by_hand, dashboard, export, jobs, run, status, submit
 from parbo.errors import RunFailed
-from parbo.interrupts import EXIT_CODES
+from parbo.run.interrupts import EXIT_CODES
 
 
 class _ToStandardError(logging.Handler):

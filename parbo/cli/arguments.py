@@ -13,10 +13,10 @@ def is_sweep_file(path: Path) -> bool:
 
 def study_folder(path: Path) -> Path:
     """A study's folder, given itself or a sweep file that names it."""
-    from parbo.journal import check_path
+    from parbo.record.journal import check_path
 
     if is_sweep_file(path):
-        from parbo import sweep
+        from parbo.sweep import file as sweep
 
         options = sweep.read(path, needs_objective=False).options
         if "path" not in options:

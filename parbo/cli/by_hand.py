@@ -14,8 +14,8 @@ from parbo.cli.arguments import is_sweep_file, study_argument, study_folder
 from parbo.errors import SpaceExhausted, StudyInUse
 
 if TYPE_CHECKING:
-    from parbo.history import History
-    from parbo.study import Study
+    from parbo.record.history import History
+    from parbo.study.study import Study
 
 # The sweep file's options that a journal does not hold, so that `ask` on the folder obeys them.
 _SEARCH_FILE = "search.json"
@@ -35,7 +35,7 @@ def ask(source: Path, count: int) -> None:
       parbo ask bread.toml
       parbo ask runs/bread --count 4
     """
-    from parbo.trial import trial_seed
+    from parbo.record.trial import trial_seed
     from parbo.views.export import plain
 
     folder = study_folder(source)
@@ -64,9 +64,9 @@ def tell(folder: Path, trial_id: int, result: str | None, failed: str | None) ->
       parbo tell runs/bread 2 --failed "the oven broke"
     """
     from parbo import checks
-    from parbo.journal import read_history
+    from parbo.record.journal import read_history
+    from parbo.sweep.command import read_result
     from parbo.views import text
-    from parbo.worker.command import read_result
 
     if (result is None) == (failed is None):
         raise ValueError(f"give either the result of trial {trial_id}, or --failed and the reason")
@@ -83,8 +83,9 @@ def tell(folder: Path, trial_id: int, result: str | None, failed: str | None) ->
 
 
 def _from_sweep(file: Path, folder: Path) -> Study:
-    from parbo import checks, sweep
-    from parbo.study import Study
+    from parbo import checks
+    from parbo.study.study import Study
+    from parbo.sweep import file as sweep
 
     found = sweep.read(file, needs_objective=False)
     accepted = inspect.signature(Study).parameters
@@ -101,7 +102,7 @@ def _from_sweep(file: Path, folder: Path) -> Study:
 
 
 def _for_asking(folder: Path) -> Study:
-    from parbo.journal import read_history
+    from parbo.record.journal import read_history
 
     file, history = folder / _SEARCH_FILE, read_history(folder)
     search = json.loads(file.read_bytes()) if file.is_file() else {}
@@ -121,8 +122,8 @@ def _from_folder(folder: Path, history: History, /, **search: Any) -> Study:
 
 def _open(space: Any, options: dict[str, Any]) -> Study:
     """Waits its turn behind other asks and tells, but not behind a driver."""
-    from parbo.journal import read_history
-    from parbo.study import Study
+    from parbo.record.journal import read_history
+    from parbo.study.study import Study
 
     deadline = time.monotonic() + _WAIT_SECONDS
     while True:

@@ -26,8 +26,8 @@ def dashboard(folder: Path, output: Path | None, port: int) -> None:
       parbo dashboard runs/svm --output svm.html
       parbo dashboard runs/svm --port 8642    # behind ssh -L 8642:localhost:8642
     """
-    from parbo.claim import Claim
-    from parbo.journal import find, read_history
+    from parbo.record.claim import Claim
+    from parbo.record.journal import find, read_history
     from parbo.views.dashboard import page, page_data
     from parbo.views.dashboard.server import Server
 

@@ -23,7 +23,7 @@ def export(folder: Path, form: str) -> None:
       parbo export runs/svm > trials.csv
       parbo export runs/svm --format json | jq '.[].value'
     """
-    from parbo.journal import read_history
+    from parbo.record.journal import read_history
     from parbo.views.export import to_csv, to_json
     from parbo.views.text import printable
 

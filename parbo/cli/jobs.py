@@ -73,7 +73,7 @@ def report(folder: Path) -> tuple[str, dict[str, Any]]:
 
 def _is_here(job: Job, folder: Path) -> bool:
     """Whether the journal in `folder` is the job's, and not just that of a run before it."""
-    from parbo import journal
+    from parbo.record import journal
     from parbo.submit.job import NAME
 
     with suppress(FileNotFoundError):

@@ -11,7 +11,7 @@ from typing import Any
 
 import click
 
-from parbo.interrupts import EXIT_CODES
+from parbo.run.interrupts import EXIT_CODES
 
 
 @click.command()
@@ -40,7 +40,7 @@ def run(file: Path, as_json: bool, **overrides: Any) -> None:
       parbo run sweep.toml --workers 0 --trials 1 --path /tmp/debug
       parbo run sweep.toml --quiet --json | jq .best.params
     """
-    from parbo import sweep
+    from parbo.sweep import file as sweep
     from parbo.views.text import status_data, status_text
 
     with redirect_stdout(sys.stderr):  # standard output is for the result

@@ -10,7 +10,7 @@ import click
 
 from parbo.cli import jobs
 from parbo.cli.arguments import study_argument
-from parbo.interrupts import STOP_FILE
+from parbo.run.interrupts import STOP_FILE
 
 _STOP_WAIT_SECONDS = 60
 
@@ -26,8 +26,8 @@ def status(folder: Path, as_json: bool) -> None:
       parbo status runs/svm
       parbo status sweep.toml --json | jq .best.params
     """
-    from parbo.claim import Claim
-    from parbo.journal import read_history
+    from parbo.record.claim import Claim
+    from parbo.record.journal import read_history
     from parbo.views.text import status_data, status_text
 
     text, data = jobs.report(folder)
@@ -47,8 +47,8 @@ def stop(folder: Path) -> None:
     Example:
       parbo stop runs/svm
     """
-    from parbo.claim import Claim
-    from parbo.journal import find
+    from parbo.record.claim import Claim
+    from parbo.record.journal import find
 
     claim = Claim(folder)
     if claim.writer() is None:

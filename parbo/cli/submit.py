@@ -72,7 +72,7 @@ def _scheduler(name: str, *own: click.Option) -> Callable[[Callable[..., Plan]],
 
 
 def _announce(job: Job, folder: Path) -> None:
-    from parbo import journal
+    from parbo.record import journal
     from parbo.views.text import table
 
     if job.scheduler != "slurm" and (folder / journal.NAME).exists():
@@ -129,7 +129,7 @@ def with_ray(command: tuple[str, ...], study: Path | None, idle_requeues: int) -
       parbo with-ray python search.py
       parbo with-ray --study runs/svm parbo run sweep.toml
     """
-    from parbo.journal import check_path
+    from parbo.record.journal import check_path
     from parbo.submit.slurm.launch import launch
 
     sys.exit(launch(command, study and check_path(study), idle_requeues))

@@ -1,1 +1,3 @@
-"""parbo's search inside other libraries. Each module needs the extra of the same name."""
+"""Front ends in the style of other libraries: scikit-learn, Optuna, Ray Tune and `Optimizer`.
+It may import `api` and what lies below that.
+"""

@@ -19,10 +19,10 @@ from optuna.trial import FrozenTrial, TrialState
 
 from parbo import checks
 from parbo.errors import SpaceExhausted
-from parbo.parameters import Choice, Float, Int, Parameter
-from parbo.space import Params
-from parbo.study import Study
-from parbo.trial import Drop, Record
+from parbo.record.trial import Drop, Record
+from parbo.space.parameters import Choice, Float, Int, Parameter
+from parbo.space.space import Params
+from parbo.study.study import Study
 
 _OPTIONS = ("initial_trials", "acquisition", "batch_method", "kernel", "allow_repeats")
 _STEADY_TRIALS = 3  # a range that differs among this many of the latest depends on other values

@@ -26,10 +26,10 @@ from sklearn.utils.validation import _check_method_params
 from parbo import checks
 from parbo.api import optimize
 from parbo.errors import RunFailed, TrialFailed
-from parbo.parameters import Choice, Float, Int, Ordinal, Parameter
-from parbo.space import Params, Space
-from parbo.study import Study
-from parbo.trial import FINISHED, Trial
+from parbo.record.trial import FINISHED, Trial
+from parbo.space.parameters import Choice, Float, Int, Ordinal, Parameter
+from parbo.space.space import Params, Space
+from parbo.study.study import Study
 
 _TAIL = 0.001  # of a distribution without bounds, at each end, is not searched
 _BRANCH = "(dict)"  # the parameter that picks from a list of dicts

@@ -17,9 +17,9 @@ from ray.tune.search.variant_generator import assign_value, parse_spec_vars
 
 from parbo import checks
 from parbo.errors import SpaceExhausted
-from parbo.parameters import Choice, Float, Int, Parameter
-from parbo.space import Params, SpaceLike
-from parbo.study import Study
+from parbo.space.parameters import Choice, Float, Int, Parameter
+from parbo.space.space import Params, SpaceLike
+from parbo.study.study import Study
 
 _NORMAL_REACH = 3  # standard deviations
 

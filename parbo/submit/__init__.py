@@ -1,1 +1,3 @@
-"""Runs a sweep as a job of Slurm, Ray or KubeRay. `parbo status` loads this, so it starts light."""
+"""Sends a sweep to Slurm, Ray Jobs or KubeRay, and follows the job.
+It may import `sweep` and what lies below that.
+"""

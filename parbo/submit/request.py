@@ -14,13 +14,14 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from parbo import checks, sweep
+from parbo import checks
 from parbo.api import new_folder
-from parbo.claim import Claim
-from parbo.journal import check_path, find
 from parbo.options import RunOptions
-from parbo.program import Program
+from parbo.record.claim import Claim
+from parbo.record.journal import check_path, find
 from parbo.submit.job import NAME, find_job
+from parbo.sweep import file as sweep
+from parbo.sweep.program import Program
 
 Settings = TypeVar("Settings", bound=msgspec.Struct)
 

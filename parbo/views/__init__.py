@@ -1,1 +1,3 @@
-"""Views of a study. They read its history and never change it."""
+"""What people see of a study: status, export, figures and the dashboard.
+It may import `search`, `record` and what lies below those.
+"""

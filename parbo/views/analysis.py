@@ -16,13 +16,13 @@ import numpy as np
 from scipy.stats import qmc, spearmanr
 from threadpoolctl import threadpool_limits
 
-from parbo.bayes.fit import Hyperparameters
-from parbo.bayes.layout import Array, Layout
-from parbo.bayes.model import Model
-from parbo.bayes.posterior import Factor, Posterior
-from parbo.bayes.warp import STRAIGHT, Warp
-from parbo.history import History
-from parbo.trial import Trial
+from parbo.record.history import History
+from parbo.record.trial import Trial
+from parbo.search.gp.fit import Hyperparameters
+from parbo.search.gp.layout import Array, Layout
+from parbo.search.gp.model import Model
+from parbo.search.gp.posterior import Factor, Posterior
+from parbo.search.gp.warp import STRAIGHT, Warp
 
 _FEWEST_POINTS, _MOST_POINTS = 12, 200
 _CROWDED = 0.05  # of the cube's diagonal

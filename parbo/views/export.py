@@ -9,10 +9,10 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from parbo.history import History
-from parbo.results import cause_of
-from parbo.trial import Trial
-from parbo.values import stored
+from parbo.record.history import History
+from parbo.record.results import cause_of
+from parbo.record.trial import Trial
+from parbo.space.values import stored
 
 _FIELDS = [name for name in Trial.__struct_fields__ if name not in ("params", "metrics")]
 _FORMULA_STARTS = ("=", "+", "-", "@")

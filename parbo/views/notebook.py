@@ -6,11 +6,11 @@ import html
 import time
 from typing import TYPE_CHECKING, Any
 
-from parbo.history import History
+from parbo.record.history import History
 from parbo.views import text
 
 if TYPE_CHECKING:
-    from parbo.study import Study
+    from parbo.study.study import Study
 
 _MOST_ROWS = 10
 
@@ -19,7 +19,7 @@ def figures(study: Study) -> dict[str, Any]:
     """The dashboard's figures by name, as Plotly figures. One that has no data yet is absent."""
     from plotly.graph_objects import Figure
 
-    from parbo.claim import Claim
+    from parbo.record.claim import Claim
     from parbo.views.figures import sections
 
     is_running = study.path and not study.stop_reason and Claim(study.path).writer()

@@ -7,8 +7,8 @@ import time
 from contextlib import suppress
 from typing import TYPE_CHECKING, Self
 
-from parbo.history import History
-from parbo.trial import Trial
+from parbo.record.history import History
+from parbo.record.trial import Trial
 from parbo.views import summary, text
 
 if TYPE_CHECKING:

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from typing import Any, NamedTuple
 
-from parbo.history import History
-from parbo.parameters import Choice, Float
-from parbo.results import cause_of
-from parbo.trial import Trial
+from parbo.record.history import History
+from parbo.record.results import cause_of
+from parbo.record.trial import Trial
+from parbo.space.parameters import Choice, Float
 from parbo.views.export import trial_data
 
 STATES = ("done", "pruned", "failed", "running", "waiting")

@@ -9,9 +9,9 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from parbo import checks
-from parbo.history import History
-from parbo.results import cause_of
-from parbo.trial import Trial
+from parbo.record.history import History
+from parbo.record.results import cause_of
+from parbo.record.trial import Trial
 from parbo.views import summary
 from parbo.views.summary import status_data as status_data
 

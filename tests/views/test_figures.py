@@ -1,7 +1,7 @@
 import pytest
 
 import parbo
-from parbo.trial import RunStart, RunStop
+from parbo.record.trial import RunStart, RunStop
 from parbo.views.dashboard import page_data
 from parbo.views.figures import timeline
 from tests.support import PLANE, bowl, drive

@@ -135,7 +135,7 @@ def submit(submission: Submission, name: str) -> Job:
 
     from ray.job_submission import JobSubmissionClient
 
-    from parbo.executors.ray import local
+    from parbo.run.executors.ray import local
 
     logging.getLogger("ray.dashboard.modules.dashboard_sdk").setLevel(logging.WARNING)
     job_id = f"{name}-{secrets.token_hex(3)}"

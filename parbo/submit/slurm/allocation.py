@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from parbo.errors import RunFailed
-from parbo.executors.ray import FIXED_CLUSTER
+from parbo.run.executors.ray import FIXED_CLUSTER
 from parbo.submit.programs import call
 
 READY = "parbo node ready at "

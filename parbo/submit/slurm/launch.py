@@ -14,9 +14,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from parbo import journal
-from parbo.claim import Claim
 from parbo.errors import RunFailed
+from parbo.record import journal
+from parbo.record.claim import Claim
 from parbo.submit.job import Job, find_job
 from parbo.submit.slurm import controller
 from parbo.submit.slurm.allocation import Ray, ray_on

@@ -24,7 +24,7 @@ from ray._private import services
 from ray._private.node import Node
 from ray._private.parameter import RayParams
 
-from parbo.executors.ray import local
+from parbo.run.executors.ray import local
 from parbo.submit.slurm.allocation import READY
 
 _VITAL = ("gcs_server", "raylet")

@@ -10,9 +10,9 @@ from typing import Any
 
 import msgspec
 
-from parbo.history import History
-from parbo.results import cause_of
-from parbo.trial import Trial
+from parbo.record.history import History
+from parbo.record.results import cause_of
+from parbo.record.trial import Trial
 from parbo.views import summary, text
 from parbo.views.figures import sections
 from parbo.views.figures.style import thinned

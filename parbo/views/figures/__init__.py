@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from parbo.history import History
+from parbo.record.history import History
 from parbo.views.figures import effects, results, timeline
 from parbo.views.figures.style import Section
 

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from msgspec.structs import replace
 
-from parbo.history import History
-from parbo.parameters import Choice, Float, Int, Parameter
-from parbo.trial import Trial
+from parbo.record.history import History
+from parbo.record.trial import Trial
+from parbo.space.parameters import Choice, Float, Int, Parameter
 from parbo.views import text
 from parbo.views.figures import style
 from parbo.views.figures.results import MOST_GOALS, figure_name

@@ -5,8 +5,8 @@ from __future__ import annotations
 import itertools
 from typing import Any
 
-from parbo.history import History
-from parbo.trial import Trial
+from parbo.record.history import History
+from parbo.record.trial import Trial
 from parbo.views import text
 from parbo.views.figures import style
 from parbo.views.figures.style import Figure, Section, Trace

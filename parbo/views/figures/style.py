@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from parbo.trial import Trial
+from parbo.record.trial import Trial
 from parbo.views.text import printable
 
 Figure = dict[str, Any]

@@ -8,8 +8,8 @@ import itertools
 from collections import defaultdict
 from typing import Any, NamedTuple
 
-from parbo.history import History
-from parbo.trial import Trial
+from parbo.record.history import History
+from parbo.record.trial import Trial
 from parbo.views import text
 from parbo.views.figures import style
 from parbo.views.figures.style import Section

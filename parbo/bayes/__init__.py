@@ -1,1 +1,0 @@
-"""The mathematics of the search: arrays in, arrays out."""

@@ -1,0 +1,3 @@
+"""Trials in, params out: samplers, hints, pruning and estimates.
+It may import `record` and what lies below that.
+"""

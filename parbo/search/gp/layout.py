@@ -1,0 +1,86 @@
+"""What the model knows of a space: which columns of a point are ordered, and which are choices."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from parbo.space.parameters import Choice
+from parbo.space.space import Space
+
+Array = NDArray[np.float64]
+
+_MOST_SLOTS = 512  # a longer list of choices shares slots: the model holds fewer points than that
+
+
+class Layout:
+    def __init__(
+        self, sizes: Sequence[float], is_choice: Sequence[bool], snap: Callable[[Array], Array]
+    ) -> None:
+        """`sizes` counts each column's values, and is infinite for a continuous one."""
+        self._snap = snap
+        self._sizes = sizes
+        self.low, self.width = np.zeros(len(sizes)), np.ones(len(sizes))  # the box to search
+        self.columns = len(sizes)
+        self.is_choice = np.array(is_choice, dtype=bool)
+        self.cell = 1 / np.array(sizes, dtype=float)
+        self.ordered = np.flatnonzero(~self.is_choice)
+        self._choices = np.flatnonzero(self.is_choice)
+        slots = np.minimum(np.array(sizes)[self._choices], _MOST_SLOTS).astype(np.intp)
+        self._first_slot = np.cumsum(slots) - slots
+        self.slot_columns = np.repeat(self._choices, slots)
+
+    @classmethod
+    def of(cls, space: Space) -> Layout:
+        kinds = space.searched.values()
+        choices = [isinstance(kind, Choice) for kind in kinds]
+        return cls([kind.size for kind in kinds], choices, space.snap)
+
+    def with_steps(self) -> Layout:
+        """With a last column for how far a trial has come."""
+        return Layout([*self._sizes, np.inf], [*self.is_choice, False], self._snap)
+
+    def within(self, low: Array, high: Array) -> Layout:
+        inner = copy.copy(self)
+        inner.low = np.maximum(low, 0.0)
+        inner.width = np.minimum(high, 1.0) - inner.low
+        return inner
+
+    def contains(self, points: Array) -> NDArray[np.bool_]:
+        offsets = points[:, : self.columns] - self.low
+        return np.asarray(((offsets >= 0) & (offsets <= self.width)).all(axis=1))
+
+    def snap(self, points: Array) -> Array:
+        """The nearest points of the space, in the box."""
+        return self._snap(np.clip(points, self.low, self.low + self.width))
+
+    def zoom(self, points: Array) -> Array:
+        """With the box stretched to the unit cube."""
+        return np.clip((points - self.low) / self.width, 0.0, 1.0)
+
+    def one_hot(self, points: Array) -> Array:
+        """A slot per value of each choice, scaled so that two values are at distance 1."""
+        slots = np.zeros((len(points), len(self.slot_columns)))
+        if len(self._choices):
+            codes = (points[:, self._choices] / self.cell[self._choices]).astype(int) % _MOST_SLOTS
+            slots[np.arange(len(points))[:, None], self._first_slot + codes] = 0.5**0.5
+        return slots
+
+    @property
+    def input_columns(self) -> NDArray[np.intp]:
+        """The column that each of `inputs` comes from."""
+        return np.concatenate([self.ordered, self.slot_columns])
+
+    def inputs(self, points: Array) -> Array:
+        return np.hstack([points[:, self.ordered], self.one_hot(points)])
+
+
+def squared_distances(a: Array, b: Array) -> Array:
+    """Between all rows of `a` and all of `b`, by one matrix product."""
+    squares: Array = a @ (-2 * b.T)
+    squares += np.einsum("ij,ij->i", a, a)[:, None]
+    squares += np.einsum("ij,ij->i", b, b)
+    return np.maximum(squares, 0.0, out=squares)

@@ -1,0 +1,40 @@
+"""A second GP, of the box around the better results alone.
+
+It has its own length scales and warp, so it resolves what is a small detail to the whole space's.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from parbo.search.gp.layout import Array, Layout
+from parbo.search.gp.model import Belief, Mask, Model
+from parbo.search.gp.settings import KernelLike
+
+_SHARE_OF_RESULTS = 0.45
+_MOST_RESULTS = 128
+_GROWTH = 0.2  # of the data, before the box is drawn again
+_MOST_BETWEEN_BOXES = 200
+
+
+class Region:
+    def __init__(self, layout: Layout, kernel: KernelLike, has_steps: bool) -> None:
+        self.layout = self._whole = layout
+        self._kernel, self._has_steps = kernel, has_steps
+        self._drawn = 0  # rows when the box was drawn
+
+    def update(self, points: Array, losses: Array, eligible: Mask) -> Belief:
+        """As `Model.update`."""
+        if len(losses) - self._drawn >= min(_GROWTH * self._drawn, _MOST_BETWEEN_BOXES):
+            self._drawn = len(losses)
+            self._draw(points[eligible, : self._whole.columns], losses[eligible])
+        inside = self.layout.contains(points)
+        return self._model.update(points[inside], losses[inside], eligible[inside])
+
+    def _draw(self, points: Array, losses: Array) -> None:
+        whole = self._whole
+        count = max(whole.columns + 5, min(int(_SHARE_OF_RESULTS * len(losses)), _MOST_RESULTS))
+        better = points[np.argsort(losses)[:count]]
+        margin = 0.05 * np.ptp(better, axis=0) + whole.cell + whole.is_choice + 1e-9
+        self.layout = whole.within(better.min(axis=0) - margin, better.max(axis=0) + margin)
+        self._model = Model(self.layout, self._kernel, self._has_steps, is_focused=True)

@@ -1,0 +1,56 @@
+"""Two ways to keep a proposal away from running trials: constant liar and local penalization."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from parbo.search.gp.layout import Array, Layout, squared_distances
+from parbo.search.gp.model import Belief
+
+_SHARE_OF_BEST = 0.3
+_HOPE = 0.4  # standard deviations
+_PROBES = 4
+_LEAST_SLOPE = 1.0
+
+
+def lies(belief: Belief, running: Array, lie: str, rng: np.random.Generator) -> Array:
+    """The mixed lie is hopeful, which raises the bar and so sends the batch further afield."""
+    values = belief.warp.values
+    constants = {"best": belief.best, "mean": values.mean(), "worst": values.max()}
+    if lie in constants:
+        return np.full(len(running), constants[lie])
+    mean, deviation = belief.posterior.predict(running)
+    if lie == "belief":
+        return mean
+    if rng.random() < _SHARE_OF_BEST:
+        return np.minimum(mean, belief.best)
+    return mean - _HOPE * deviation
+
+
+def penalizer(
+    belief: Belief, running: Array, best: float | None, layout: Layout, rng: np.random.Generator
+) -> Callable[[Array], Array]:
+    """The hard local penalizer of Alvi et al. 2019, with distances in length scales.
+
+    If the slope near running point j is at most L, nothing within (|μ − b| + σ)/L of it beats b.
+    Without one best value b, the radius is σ/L.
+    """
+    posterior, scales = belief.posterior, belief.length_scales
+    input_scales = scales[layout.input_columns]
+    mean, deviation = posterior.predict(running)
+    steps = rng.standard_normal((_PROBES, *running.shape)) * ~layout.is_choice * 0.05
+    probes = np.clip(running + steps * scales, 0, 1).reshape(-1, layout.columns)
+    rises = posterior.mean(probes).reshape(_PROBES, -1) - mean
+    slope = np.maximum(np.sqrt(np.mean(rises**2, axis=0)) / 0.05, _LEAST_SLOPE)
+    radius = (deviation + (0.0 if best is None else np.abs(mean - best))) / slope
+    centres = layout.inputs(running) / input_scales
+
+    def penalty(points: Array) -> Array:
+        squares = squared_distances(layout.inputs(points) / input_scales, centres)
+        closeness = radius**2 / (squares + 1e-30)
+        total: Array = np.log1p(closeness * closeness * np.sqrt(closeness)).sum(axis=1) / -5
+        return total
+
+    return penalty

@@ -1,0 +1,3 @@
+"""What can be tried: parameters, conditions, the space and its notations.
+It may import `usercode`.
+"""

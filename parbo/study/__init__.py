@@ -1,0 +1,3 @@
+"""Ask and tell, and what opening a study takes: resume, warm start and earlier studies.
+It may import `options`, `views`, `search` and what lies below those.
+"""

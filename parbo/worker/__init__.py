@@ -1,1 +1,0 @@
-"""What runs beside the objective. Nothing here imports Ray, NumPy or the study."""

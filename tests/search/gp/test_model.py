@@ -1,0 +1,120 @@
+import GPy
+import numpy as np
+import pytest
+from scipy.optimize import approx_fprime
+
+from parbo.search.gp.covariance import SpaceCovariance, prior
+from parbo.search.gp.fit import Hyperparameters, SpaceKernel
+from parbo.search.gp.layout import Layout
+from parbo.search.gp.model import Model, representatives
+from parbo.search.gp.warp import OFFSETS, Warp
+
+LAYOUT = Layout([np.inf, 3, np.inf, 10], [False, True, False, False], snap=None)
+ALL = np.ones(5000, dtype=bool)
+
+
+def users_kernel(inputs):
+    kernel = GPy.kern.RatQuad(inputs, ARD=True) + GPy.kern.Linear(inputs)
+    kernel.linear.variances.fix()
+    kernel.RatQuad.variance.set_prior(GPy.priors.Gamma(2, 1), warning=False)
+    return kernel
+
+
+KERNELS = ["matern52", "rbf", users_kernel]
+
+
+def sample(count, seed=0):
+    points = np.random.default_rng(seed).random((count, 4))
+    return points, np.sin(4 * points[:, 0]) * points[:, 2] + (points[:, 1] > 2 / 3)
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_the_fast_path_agrees_with_gpy_after_extensions_and_lies(kernel):
+    points, losses = sample(43)
+    model = Model(LAYOUT, kernel)
+    for count in (40, 41, 43):  # a fit, then two extensions
+        belief = model.update(points[:count], losses[:count], ALL[:count])
+    running, lies = sample(5, seed=1)
+    posterior = belief.posterior.given(running, lies, belief.noise)
+
+    inputs = LAYOUT.inputs if callable(kernel) else np.array
+    reference = GPy.models.GPRegression(
+        inputs(np.vstack([points, running])),
+        (posterior.values - posterior.constant)[:, None],
+        model.hyperparameters.kernel,
+        noise_var=belief.noise,
+    )
+    candidates = sample(50, seed=2)[0]
+    mean, variance = reference.predict_noiseless(inputs(candidates))
+    fast_mean, fast_deviation = posterior.predict(candidates)
+    np.testing.assert_allclose(fast_mean - posterior.constant, mean[:, 0], atol=1e-4)
+    np.testing.assert_allclose(fast_deviation**2, variance[:, 0], atol=1e-6)
+    np.testing.assert_allclose(posterior.mean(candidates), fast_mean, atol=1e-8)
+
+
+@pytest.mark.parametrize(("name", "stock"), [("matern52", "Matern52"), ("rbf", "RBF")])
+def test_without_its_extra_terms_the_covariance_is_gpys_own(name, stock):
+    theta = np.zeros(len(prior(LAYOUT)[0]))
+    theta[:6] = np.log([2.0, 1e-30, 0.3, 0.5, 0.7, 0.9])
+    covariance, points = SpaceCovariance(LAYOUT, name, theta), sample(20)[0]
+    scales = covariance.length_scales[LAYOUT.input_columns]
+    expected = getattr(GPy.kern, stock)(6, 2.0, scales, ARD=True).K(LAYOUT.inputs(points))
+    features = covariance.embed(points)
+    np.testing.assert_allclose(covariance.between(features, features), expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_the_gradient_of_the_fit_matches_finite_differences(kernel):
+    hyperparameters, data = Hyperparameters(LAYOUT, kernel), sample(25)
+    at = hyperparameters.vector + np.random.default_rng(0).normal(
+        0, 0.3, len(hyperparameters.vector)
+    )
+    expected = approx_fprime(at, lambda vector: hyperparameters.cost(vector, *data)[0], 1e-6)
+    np.testing.assert_allclose(hyperparameters.cost(at, *data)[1], expected, rtol=1e-3, atol=1e-3)
+
+
+def test_the_kernel_passes_gpys_own_gradient_check():
+    points, losses = sample(20)
+    kernel = SpaceKernel(LAYOUT, "matern52")
+    assert GPy.models.GPRegression(points, losses[:, None], kernel).checkgrad()
+
+
+def test_the_fit_learns_the_noise_and_which_parameter_is_idle():
+    points, losses = sample(150)
+    noisy = losses + np.random.default_rng(1).normal(0, 0.1, 150)
+    belief = Model(LAYOUT, "matern52").update(points, noisy, ALL[:150])
+    noise = np.diff(belief.warp.undo(np.array([-0.5, 0.5]) * belief.noise**0.5))[0]
+    assert noise == pytest.approx(0.1, rel=0.35)
+    scales = belief.posterior.factor.covariance.length_scales
+    assert scales[3] > 2 * scales[0]
+
+
+def test_the_warp_is_chosen_from_the_data():
+    points, losses = sample(60)
+
+    def linearity(observed):
+        return np.corrcoef(
+            Model(LAYOUT, "matern52").update(points, observed, ALL[:60]).warp.values, losses
+        )
+
+    assert linearity(losses)[0, 1] > 0.99
+    assert (
+        linearity(np.exp(4 * losses))[0, 1] > 0.97 > np.corrcoef(np.exp(4 * losses), losses)[0, 1]
+    )
+
+
+@pytest.mark.parametrize("offset", OFFSETS)
+def test_a_warp_keeps_the_order_and_can_be_undone(offset):
+    losses = np.array([-3.0, -2.5, 0.0, 1.0, 40.0, 1e9])
+    warp = Warp(losses, offset)
+    assert (np.diff(warp.values) > 0).all()
+    np.testing.assert_allclose(warp.undo(warp.values), losses, rtol=1e-9, atol=1e-9)
+    step = warp.undo(warp.values[:1] + 1e-7)[0] - losses[0]
+    assert warp.slope_at_best() == pytest.approx(1e-7 / step, rel=1e-3)
+
+
+def test_representatives_hold_the_best_the_latest_and_the_first():
+    losses = np.random.default_rng(0).random(5000)
+    rows = set(representatives(losses, ALL, 200))
+    assert len(rows) == 200
+    assert {*np.argsort(losses)[:100], *range(4950, 5000), 0} <= rows
