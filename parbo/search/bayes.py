@@ -21,11 +21,11 @@ from parbo.search.state import SearchState
 from parbo.space.space import Params, Space
 
 if TYPE_CHECKING:
-    from parbo.search.beliefs import Models
+    from parbo.search.surrogates import Surrogates
 
-_DEFAULT_INITIAL = 5
-_LEADERS = 10
-_SHARE_OF_LOCAL = 0.3
+_DEFAULT_INITIAL = 5  # few, since with several workers the design goes on until a result is in
+_LEADERS = 10  # the best points, near which candidates are drawn
+_SHARE_OF_LOCAL = 0.3  # of proposals; the others look for a better basin
 _MOST_TO_RANK = 2_000  # results that the model is asked about at once
 _MODEL_WEIGHT = 4  # in a recommendation, as this many of a point's own results
 _FEWEST_TO_JUDGE = 3  # full results, before any trial is pruned
@@ -39,6 +39,10 @@ def _blas() -> Any:
 
 
 class BayesSampler:
+    """Proposes the point with the highest score under GPs of the results."""
+
+    learns = True  # its proposals depend on results, so they are best made late
+
     def __init__(
         self,
         space: Space,
@@ -59,7 +63,7 @@ class BayesSampler:
 
             users_kernel(self._kernel, self._layout)
         self._design = np.empty((0, 0))
-        self._models: Models | None = None
+        self._models: Surrogates | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_models": None}
@@ -67,7 +71,7 @@ class BayesSampler:
     @staticmethod
     def preload() -> None:
         """Import SciPy and GPy, which takes a second or two."""
-        importlib.import_module("parbo.search.beliefs")
+        importlib.import_module("parbo.search.surrogates")
 
     def propose(self, search: SearchState) -> Params:
         points = self._from_design(search) if self._is_starting(search) else self._ranked(search)
@@ -83,16 +87,16 @@ class BayesSampler:
         if search.steps.at_rung[trial_id] < search.losses[search.contenders].min():
             return False  # the model is too quick to give up on a slow starter
         with self._modelled(search) as models:
-            belief = models.metric(0, is_focused=True)
-            mean, deviation = belief.posterior.predict(search.running_point(trial_id)[None])
-            return bool(mean[0] - _BENEFIT_OF_DOUBT * deviation[0] > belief.best)
+            gp = models.metric(0, is_focused=True)
+            mean, deviation = gp.posterior.predict(search.running_point(trial_id)[None])
+            return bool(mean[0] - _BENEFIT_OF_DOUBT * deviation[0] > gp.best)
 
     def predict(self, search: SearchState, params: Params, goal: int) -> list[float]:
         """The estimated loss, and the ends of its 95% interval."""
         with self._modelled(search) as models:
-            belief = models.metric(goal)
-            mean, deviation = belief.posterior.predict(np.array([search.space.encode(params)]))
-            losses: list[float] = belief.warp.undo(mean + deviation * [0, -1.96, 1.96]).tolist()
+            gp = models.metric(goal)
+            mean, deviation = gp.posterior.predict(np.array([search.space.encode(params)]))
+            losses: list[float] = gp.warp.undo(mean + deviation * [0, -1.96, 1.96]).tolist()
             return losses
 
     def recommend(self, search: SearchState) -> Trial | None:
@@ -106,9 +110,9 @@ class BayesSampler:
         _, point, counts = np.unique(search.points, axis=0, return_inverse=True, return_counts=True)
         rows = rows[np.argsort(search.losses[rows])[:_MOST_TO_RANK]]
         with self._modelled(search) as models:
-            belief = models.metric(0)
-            mean, deviation = belief.posterior.predict(search.points[rows])
-        own = np.bincount(point, belief.warp.apply(search.losses))[point[rows]]
+            gp = models.metric(0)
+            mean, deviation = gp.posterior.predict(search.points[rows])
+        own = np.bincount(point, gp.warp.apply(search.losses))[point[rows]]
         blend = (own + _MODEL_WEIGHT * mean) / (counts[point[rows]] + _MODEL_WEIGHT)
         return search.result_trial(rows[np.argmin(blend + 0.5 * deviation)])
 
@@ -127,7 +131,7 @@ class BayesSampler:
         if len(self._design) <= search.taken:
             from scipy.stats import qmc
 
-            sobol = qmc.Sobol(columns, rng=search.seed)
+            sobol = qmc.Sobol(columns, seed=np.random.default_rng(search.seed))
             self._design = sobol.random_base2(search.taken.bit_length() + 1)
         return self._design[search.taken - 1 : search.taken]
 
@@ -135,16 +139,16 @@ class BayesSampler:
         from parbo.search.gp.score import scorer
 
         with self._modelled(search) as models:
-            beliefs, rng = models.beliefs(self._looks_closer(search)), search.rng
-            layout = models.region.layout if beliefs.is_local else self._layout
+            criteria, rng = models.criteria(self._looks_closer(search)), search.rng
+            layout = models.region.layout if criteria.is_local else self._layout
             running = search.running
             running = running[layout.contains(running)]
-            score = scorer(beliefs, running, self.acquisition, self.method, layout, rng)
-            leaders = beliefs.contenders[: _LEADERS if len(beliefs.goals) == 1 else None]
+            score = scorer(criteria, running, self.acquisition, self.method, layout, rng)
+            leaders = criteria.contenders[: _LEADERS if len(criteria.goals) == 1 else None]
             if not len(leaders):
                 recent = search.points[-_MOST_TO_RANK:]
-                leaders = recent[np.argsort(-beliefs.log_feasible(recent))[:_LEADERS]]
-            scales = beliefs.goals[0].length_scales
+                leaders = recent[np.argsort(-criteria.log_feasible(recent))[:_LEADERS]]
+            scales = criteria.goals[0].length_scales
             return ranked_candidates(score, leaders, scales, layout, rng, search.is_valid_point)
 
     def _looks_closer(self, search: SearchState) -> bool:
@@ -155,10 +159,10 @@ class BayesSampler:
         return bool(is_ready) and search.rng.random() < _SHARE_OF_LOCAL
 
     @contextmanager
-    def _modelled(self, search: SearchState) -> Iterator[Models]:
-        from parbo.search.beliefs import Models
+    def _modelled(self, search: SearchState) -> Iterator[Surrogates]:
+        from parbo.search.surrogates import Surrogates
 
         if self._models is None or self._models.search is not search:
-            self._models = Models(search, self._layout, self._kernel)
+            self._models = Surrogates(search, self._layout, self._kernel)
         with _blas().limit(limits=1):  # at these sizes more threads are slower
             yield self._models

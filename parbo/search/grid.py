@@ -11,7 +11,7 @@ from parbo.errors import SpaceExhausted
 from parbo.search.state import SearchState
 from parbo.space.space import Params, check_grid_points
 
-DEFAULT_POINTS = 5
+DEFAULT_POINTS = 5  # both ends, the middle and the quarters
 
 
 class GridSampler:

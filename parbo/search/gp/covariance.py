@@ -7,6 +7,7 @@
     f = (Legendre polynomials of x, one-hot choices) · t · ℓ₀ / ℓ   each parameter's effect alone
 
 The second term lets what is learned about one parameter hold far from where it was learned.
+The profile is Matérn 5/2, (1 + √5·r + 5r²/3)·exp(−√5·r), or the RBF, exp(−r²/2).
 `theta` is (ln s², ln t², ln ℓ per parameter, ln a per ordered parameter).
 """
 
@@ -19,18 +20,23 @@ import numpy as np
 
 from parbo.search.gp.layout import Array, Layout, squared_distances
 
+# Of the polynomials of degree 1 to 4. Most effects are a slope or a bowl.
 _DEGREE_WEIGHTS = np.array([1.0, 1.0, 0.15, 0.1])
 
 
 class Covariance(Protocol):
+    """A kernel whose hyperparameters are fixed."""
+
     length_scales: Array  # per parameter
 
     def embed(self, points: Array) -> Array:
         """A row of features per point, for the two methods below."""
 
-    def between(self, a: Array, b: Array) -> Array: ...
+    def between(self, a: Array, b: Array) -> Array:
+        """The covariance of each row of `a` with each row of `b`."""
 
-    def diagonal(self, a: Array) -> Array: ...
+    def diagonal(self, a: Array) -> Array:
+        """The variance of each row."""
 
 
 def typical_length_scale(layout: Layout) -> float:
@@ -45,18 +51,24 @@ class Prior(NamedTuple):
     deviation: Array
     shared: Array
 
-    def pull(self, vector: Array) -> Array:
-        """The precision times the distance from the mean, by Sherman and Morrison's formula."""
+    def cost(self, vector: Array) -> tuple[float, Array]:
+        """The negative log density (v − m)ᵀ·Σ⁻¹·(v − m)/2, and its gradient Σ⁻¹·(v − m).
+
+        Σ⁻¹ comes from Sherman and Morrison's formula.
+        """
         z, shared = (vector - self.mean) / self.deviation, self.shared / self.deviation
-        pull: Array = (z - shared * (shared @ z) / (1 + shared @ shared)) / self.deviation
-        return pull
+        gradient = (z - shared * (shared @ z) / (1 + shared @ shared)) / self.deviation
+        return float(gradient @ (vector - self.mean)) / 2, gradient
 
 
 def prior(layout: Layout) -> Prior:
-    """On `theta`. The length scales may all move together more freely than one may alone."""
+    """On `theta`. The length scales may all move together more freely than one may alone.
+
+    The figures were chosen on tuning tasks, for values of variance 1.
+    """
     counts = [1, 1, layout.columns, len(layout.ordered)]
     mean = np.repeat([0.6, -1.0, math.log(typical_length_scale(layout)), 0.0], counts)
-    mean[2 : 2 + layout.columns] += math.log(2) * layout.is_choice
+    mean[2 : 2 + layout.columns] += math.log(2) * layout.is_choice  # two values are far apart
     return Prior(mean, np.repeat([1.5, 1.0, 0.5, 0.7], counts), np.repeat([0, 0, 0.8, 0], counts))
 
 
@@ -74,6 +86,8 @@ _LEGENDRE = _legendre_coefficients()
 
 
 class SpaceCovariance:
+    """The covariance that this module's first lines define."""
+
     def __init__(self, layout: Layout, profile: str, theta: Array) -> None:
         self._layout = layout
         self._profile = profile
@@ -89,11 +103,13 @@ class SpaceCovariance:
         )
 
     def _bent(self, points: Array) -> Array:
+        """w(x) = a·x / (a·x + 1 − x)"""
         x = points[:, self._layout.ordered]
         bent: Array = self._bends * x / ((self._bends - 1) * x + 1)
         return bent
 
     def embed(self, points: Array) -> Array:
+        """A row (z, f) per point."""
         t = 2 * points[:, self._layout.ordered] - 1
         square = t * t
         powers = np.array([np.ones_like(t), t, square, square * t, square * square])
@@ -106,10 +122,11 @@ class SpaceCovariance:
         return features
 
     def _stationary(self, a: Array, b: Array) -> Array:
-        """In place, as this is where a proposal spends its time."""
+        """s²·profile(r). It works in place, as this is where a proposal spends its time."""
         squares = squared_distances(a[:, : self.split], b[:, : self.split])
         if self._profile == "rbf":
             return self.variance * np.exp(-0.5 * squares)
+        # With u = √5·r, Matérn 5/2 is (u²/3 + u + 1)·exp(ln s² − u).
         squares *= 5
         root = np.sqrt(squares)
         squares *= 1 / 3
@@ -133,12 +150,14 @@ class SpaceCovariance:
         columns, ordered = self._layout.columns, self._layout.ordered
         z, f = features[:, : self.split], features[:, self.split :]
         stationary = covariance - f @ f.T
-        pull = weights * stationary  # times −2 (∂k/∂r²) / k, which is 1 for the RBF
-        by_variance = pull.sum()
+        # Each `by_` is the derivative by that quantity, or by its logarithm if it is in theta.
+        slopes = weights * stationary
+        by_variance = slopes.sum()
+        # Turn weights·k into weights·(−2·∂k/∂r²). For the RBF the two are equal.
         if self._profile != "rbf":
             root = np.sqrt(5 * squared_distances(z, z))
-            pull *= 5 * (1 + root) / (3 + root * (3 + root))
-        by_z = 2 * (pull @ z - pull.sum(axis=1)[:, None] * z)
+            slopes *= 5 * (1 + root) / (3 + root * (3 + root))
+        by_z = 2 * (slopes @ z - slopes.sum(axis=1)[:, None] * z)
         by_effect = 2 * np.bincount(self._f_columns, ((weights @ f) * f).sum(axis=0), columns)
         by_scale = -np.bincount(self._z_columns, (by_z * z).sum(axis=0), columns) - by_effect
         bent = self._bent(points)

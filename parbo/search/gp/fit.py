@@ -13,11 +13,13 @@ from scipy.optimize import minimize
 from parbo.search.gp import covariance
 from parbo.search.gp.covariance import Covariance, Prior, SpaceCovariance
 from parbo.search.gp.layout import Array, Layout
+from parbo.search.gp.paramz_private import gradient_with_priors
 from parbo.search.gp.settings import KernelLike
 
-_LOG_NOISE_PRIOR = (-7.0, 3.0, 0.0)  # as in `Prior`, for values of variance 1
-_LEAST_LOG_NOISE = math.log(1e-8)
-_MOST_DEVIATIONS = 6.0
+# As in `Prior`, for values of variance 1. It is wide, as objectives range from exact to very noisy.
+_LOG_NOISE_PRIOR = (-7.0, 3.0, 0.0)
+_LEAST_LOG_NOISE = math.log(1e-8)  # the size of GPy's own jitter
+_MOST_DEVIATIONS = 6.0  # from the prior's mean; a line search that goes further may overflow
 
 
 class SpaceKernel(GPy.kern.Kern):  # type: ignore[misc]
@@ -67,6 +69,7 @@ class _BuiltIn:
 
 
 def users_kernel(factory: Callable[[int], Any], layout: Layout) -> Any:
+    """A copy of the kernel that the user's function makes for this space."""
     inputs = len(layout.input_columns)
     kernel = factory(inputs)
     if not isinstance(kernel, GPy.kern.Kern) or kernel.active_dims.max() >= inputs:
@@ -99,8 +102,7 @@ class _UsersOwn:
 
     def extra_prior_and_gradient(self, weights: Array, points: Array) -> tuple[float, Array]:
         self.kernel.update_gradients_full(weights, self._inputs)
-        gradient = self.kernel.gradient + self.kernel._log_prior_gradients()
-        return float(self.kernel.log_prior()), self.kernel._transform_gradients(gradient)
+        return float(self.kernel.log_prior()), gradient_with_priors(self.kernel)
 
     def fixed_at(self, theta: Array) -> Covariance:
         self.kernel.optimizer_array = theta
@@ -128,7 +130,10 @@ class Hyperparameters:
         return self._family.fixed_at(self.vector[:-1])
 
     def cost(self, vector: Array, points: Array, values: Array) -> tuple[float, Array]:
-        """The negative log posterior and its gradient. A constant term stands for the mean."""
+        """−ln p(values | vector) − ln p(vector), and its gradient.
+
+        The 1 added to the kernel's matrix stands for an unknown constant mean.
+        """
         noise = math.exp(vector[-1])
         matrix = self._family.matrix(vector[:-1], points) + 1.0
         _, evidence, slopes = self._inference.inference(
@@ -136,10 +141,11 @@ class Hyperparameters:
         )
         extra_prior, gradient = self._family.extra_prior_and_gradient(slopes["dL_dK"], points)
         gradient = np.append(gradient, slopes["dL_dthetaL"] * noise)
-        pull = self._prior.pull(vector)
-        return pull @ (vector - self._prior.mean) / 2 - evidence - extra_prior, pull - gradient
+        prior_cost, prior_gradient = self._prior.cost(vector)
+        return prior_cost - evidence - extra_prior, prior_gradient - gradient
 
     def fit(self, points: Array, values: Array, evaluations: int) -> None:
+        """Move towards the posterior's mode, with about this many evaluations of the cost."""
         mean, deviation, _ = self._prior
         reach = np.minimum(_MOST_DEVIATIONS * np.maximum(deviation, 0.8), 8.0)
         lower = np.append((mean - reach)[:-1], _LEAST_LOG_NOISE)

@@ -17,6 +17,8 @@ _MOST_SLOTS = 512  # a longer list of choices shares slots: the model holds fewe
 
 
 class Layout:
+    """The columns of a space's points, and the box within the unit cube that is searched."""
+
     def __init__(
         self, sizes: Sequence[float], is_choice: Sequence[bool], snap: Callable[[Array], Array]
     ) -> None:
@@ -44,6 +46,7 @@ class Layout:
         return Layout([*self._sizes, np.inf], [*self.is_choice, False], self._snap)
 
     def within(self, low: Array, high: Array) -> Layout:
+        """The same space, with a smaller box to search."""
         inner = copy.copy(self)
         inner.low = np.maximum(low, 0.0)
         inner.width = np.minimum(high, 1.0) - inner.low
@@ -75,11 +78,12 @@ class Layout:
         return np.concatenate([self.ordered, self.slot_columns])
 
     def inputs(self, points: Array) -> Array:
+        """The ordered columns, then the one-hot choices: where distances make sense."""
         return np.hstack([points[:, self.ordered], self.one_hot(points)])
 
 
 def squared_distances(a: Array, b: Array) -> Array:
-    """Between all rows of `a` and all of `b`, by one matrix product."""
+    """Between all rows of `a` and all of `b`, as ‖a‖² − 2·a·b + ‖b‖²: one matrix product."""
     squares: Array = a @ (-2 * b.T)
     squares += np.einsum("ij,ij->i", a, a)[:, None]
     squares += np.einsum("ij,ij->i", b, b)

@@ -12,11 +12,12 @@ import numpy as np
 
 from parbo.search.gp.layout import Array, Layout
 
+# Candidates in each stage. A proposal's time grows with their sum, and more find little better.
 _UNIFORM = 96
 _NEAR_LEADERS = 192
 _ROUNDS = 3
 _PER_ROUND = 96
-_SHARE_OF_JUMPS = 0.3
+_SHARE_OF_JUMPS = 0.3  # moves that draw a column afresh, to leave a local maximum
 
 
 def ranked_candidates(

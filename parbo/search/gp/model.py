@@ -19,20 +19,21 @@ logger = logging.getLogger("parbo")
 Rows = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
+# A fit costs as much as several proposals, so it waits until the data have grown by this share.
 _REFIT_GROWTH = 0.08
-_MOST_BETWEEN_REFITS = 100
-_FIT_POINTS = 128
+_MOST_BETWEEN_REFITS = 100  # each result in between adds a row, which slows every prediction
+_FIT_POINTS = 128  # a fit's time is cubic in them
 _FIT_STEPS = 8  # evaluations of the likelihood; the next fit goes on from there
-_MODEL_POINTS = 192
+_MODEL_POINTS = 192  # a prediction's time is quadratic in them
 
 
 @dataclass(frozen=True)
-class Belief:
-    """The model at one moment. Its values are warped losses."""
+class FittedGP:
+    """A GP conditioned on the results so far. Its values are warped losses."""
 
     posterior: Posterior
     warp: Warp
-    noise: float
+    noise: float  # a variance
     length_scales: Array  # per parameter
     leaders: Array  # the eligible points, best first by the model's estimate
     best: float  # its estimate at the first
@@ -53,7 +54,9 @@ def representatives(losses: Array, eligible: Mask, most: int) -> Rows:
     return np.flatnonzero(chosen)
 
 
-class Model:
+class Surrogate:
+    """The GP of one metric, through a whole study. Each `update` gives a `FittedGP`."""
+
     def __init__(
         self, layout: Layout, kernel: KernelLike, has_steps: bool = False, is_focused: bool = False
     ) -> None:
@@ -67,7 +70,7 @@ class Model:
         self._rows: Rows
         self._factor: Factor
 
-    def update(self, points: Array, losses: Array, eligible: Mask) -> Belief:
+    def update(self, points: Array, losses: Array, eligible: Mask) -> FittedGP:
         """`points` and `losses` are those of the last call, with any new rows at the end.
 
         Only the `eligible` rows can lead, and they are the last to be left out.
@@ -87,29 +90,31 @@ class Model:
 
         warp = Warp(losses[self._rows], self._offset)
         posterior = Posterior(self._factor, warp.values, self._factor.constant(warp.values))
+        # The posterior mean at the data is y − noise·K⁻¹(y − c).
         estimates = warp.values - noise * posterior.weights
         order = np.argsort(estimates)
         order = order[eligible[self._rows[order]]]
         leaders = points[self._rows[order], : self._layout.columns]
         scales = self._factor.covariance.length_scales[: self._layout.columns] * self._layout.width
         best = estimates[order[0]] if len(order) else estimates.max()
-        return Belief(posterior, warp, noise, scales, leaders, best)
+        return FittedGP(posterior, warp, noise, scales, leaders, best)
 
     def _view(self, points: Array) -> Array:
-        """With steps, a point that lacks their column stands at the last step."""
-        zoomed, steps = self._layout.zoom(points[:, : self._layout.columns]), points[:, -1]
+        """The points as the kernel sees them. One with no column of steps is at the last step."""
+        zoomed = self._layout.zoom(points[:, : self._layout.columns])
         if not self._has_steps:
             return zoomed
-        return np.column_stack(
-            [zoomed, np.ones_like(steps) if points.shape == zoomed.shape else steps]
-        )
+        has_column = points.shape[1] > self._layout.columns
+        return np.column_stack([zoomed, points[:, -1] if has_column else np.ones(len(points))])
 
     def _refit(self, points: Array, losses: Array, eligible: Mask) -> None:
         rows, current = representatives(losses, eligible, _FIT_POINTS), self.hyperparameters
         is_warm = len(losses) < 2 * self._fitted or len(losses) < 10
         self._fitted, points, losses = len(losses), self._view(points[rows]), losses[rows]
+        # Far from the last fit, as after a resume, the warp and the kernel take turns to settle.
+        cold_rounds = 2 if self._is_focused else 4
         try:
-            for _ in range(1 if is_warm else 2 if self._is_focused else 4):
+            for _ in range(1 if is_warm else cold_rounds):
                 factor = Factor.of(current.covariance(), points, current.noise)
                 self._offset = best_offset(losses, factor, self._is_focused)
                 current.fit(points, Warp(losses, self._offset).values, _FIT_STEPS)

@@ -19,7 +19,7 @@ from parbo.search.gp.layout import Array
 
 View = Callable[[Array], Array]  # from points of the space to those that the covariance sees
 
-_LEAST_VARIANCE = 1e-14
+_LEAST_VARIANCE = 1e-14  # rounding can make a variance negative
 _GPY_JITTER = 1e-8  # which its inference adds to the noise
 
 
@@ -35,6 +35,8 @@ def _inverse_cholesky(matrix: Array, noise: float | Array, scale: float) -> Arra
 
 @dataclass(frozen=True)
 class Factor:
+    """L⁻¹ for some points: the part of a posterior that does not depend on their values."""
+
     covariance: Covariance
     features: Array
     inverse: Array
@@ -57,12 +59,16 @@ class Factor:
         return self.covariance.embed(self.view(points))
 
     def project(self, features: Array) -> Array:
+        """V = L⁻¹k, with a column per candidate."""
         cross = self.covariance.between(features, self.features).T
         projected: Array = blas.dtrmm(1.0, self.inverse, cross, lower=True, overwrite_b=True)
         return projected
 
     def extended(self, points: Array, noise: float) -> Factor:
-        """With more points, at the cost of their own rows alone."""
+        """With more points, at the cost of their own rows alone.
+
+        If their own covariance less VᵀV is C·Cᵀ, the new rows of L⁻¹ are (−C⁻¹·Vᵀ·L⁻¹, C⁻¹).
+        """
         if not len(points):
             return self
         features, old = self.embed(points), len(self.features)
@@ -74,12 +80,15 @@ class Factor:
         return Factor(self.covariance, np.vstack([self.features, features]), inverse, self.view)
 
     def constant(self, values: Array) -> float:
+        """c = 1ᵀK⁻¹y / 1ᵀK⁻¹1"""
         ones = self.inverse.sum(axis=1)
         return float(ones @ (self.inverse @ values) / (ones @ ones))
 
 
 @dataclass(frozen=True)
 class Posterior:
+    """The GP's distribution, given `values` at the points of `factor`."""
+
     factor: Factor
     values: Array
     constant: float
@@ -94,6 +103,7 @@ class Posterior:
         return self._whitened @ self.factor.inverse
 
     def mean(self, points: Array) -> Array:
+        """c + kᵀ·K⁻¹(y − c), which is quicker than `predict`."""
         cross = self.factor.covariance.between(self.factor.embed(points), self.factor.features)
         return self.constant + cross @ self.weights
 
@@ -106,6 +116,7 @@ class Posterior:
         deviation = np.sqrt(np.maximum(variance, _LEAST_VARIANCE))
         return self.constant + self._whitened @ projected, deviation
 
-    def given(self, points: Array, values: Array, noise: float) -> Posterior:
+    def condition(self, points: Array, values: Array, noise: float) -> Posterior:
+        """The posterior after these further values, measured with this noise variance."""
         factor = self.factor.extended(points, noise)
         return Posterior(factor, np.concatenate([self.values, values]), self.constant)

@@ -7,37 +7,42 @@ from collections.abc import Callable
 import numpy as np
 
 from parbo.search.gp.layout import Array, Layout, squared_distances
-from parbo.search.gp.model import Belief
+from parbo.search.gp.model import FittedGP
 
+# The mixed lie: the best value in this share of proposals, and in the others the mean less this
+# many standard deviations. Both were chosen on tuning tasks.
 _SHARE_OF_BEST = 0.3
-_HOPE = 0.4  # standard deviations
-_PROBES = 4
-_LEAST_SLOPE = 1.0
+_OPTIMISM = 0.4
+_PROBES = 4  # random steps that measure the slope at a running point
+_LEAST_SLOPE = 1.0  # per length scale; or a flat mean would rule out the whole space
 
 
-def lies(belief: Belief, running: Array, lie: str, rng: np.random.Generator) -> Array:
-    """The mixed lie is hopeful, which raises the bar and so sends the batch further afield."""
-    values = belief.warp.values
-    constants = {"best": belief.best, "mean": values.mean(), "worst": values.max()}
+def lies(gp: FittedGP, running: Array, lie: str, rng: np.random.Generator) -> Array:
+    """A made-up value for each running point.
+
+    The mixed lie is optimistic, which raises the bar and so sends the batch further afield.
+    """
+    values = gp.warp.values
+    constants = {"best": gp.best, "mean": values.mean(), "worst": values.max()}
     if lie in constants:
         return np.full(len(running), constants[lie])
-    mean, deviation = belief.posterior.predict(running)
+    mean, deviation = gp.posterior.predict(running)
     if lie == "belief":
         return mean
     if rng.random() < _SHARE_OF_BEST:
-        return np.minimum(mean, belief.best)
-    return mean - _HOPE * deviation
+        return np.minimum(mean, gp.best)
+    return mean - _OPTIMISM * deviation
 
 
 def penalizer(
-    belief: Belief, running: Array, best: float | None, layout: Layout, rng: np.random.Generator
+    gp: FittedGP, running: Array, best: float | None, layout: Layout, rng: np.random.Generator
 ) -> Callable[[Array], Array]:
     """The hard local penalizer of Alvi et al. 2019, with distances in length scales.
 
     If the slope near running point j is at most L, nothing within (|μ − b| + σ)/L of it beats b.
     Without one best value b, the radius is σ/L.
     """
-    posterior, scales = belief.posterior, belief.length_scales
+    posterior, scales = gp.posterior, gp.length_scales
     input_scales = scales[layout.input_columns]
     mean, deviation = posterior.predict(running)
     steps = rng.standard_normal((_PROBES, *running.shape)) * ~layout.is_choice * 0.05
@@ -48,6 +53,7 @@ def penalizer(
     centres = layout.inputs(running) / input_scales
 
     def penalty(points: Array) -> Array:
+        """Σ ln (1 + (radius / distance)⁵)^(−1/5), a smooth ln min(distance / radius, 1)."""
         squares = squared_distances(layout.inputs(points) / input_scales, centres)
         closeness = radius**2 / (squares + 1e-30)
         total: Array = np.log1p(closeness * closeness * np.sqrt(closeness)).sum(axis=1) / -5

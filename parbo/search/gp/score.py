@@ -12,7 +12,7 @@ from scipy.special import log_ndtr
 from parbo.search.gp.acquisitions import log_score
 from parbo.search.gp.hypervolume import Gain, front_gain
 from parbo.search.gp.layout import Array, Layout
-from parbo.search.gp.model import Belief
+from parbo.search.gp.model import FittedGP
 from parbo.search.gp.risk import Risk
 from parbo.search.gp.running import lies, penalizer
 from parbo.search.gp.settings import Acquisition, BatchMethod
@@ -23,51 +23,55 @@ _MOST_RUNNING = 192  # the latest; older ones are about to report
 
 
 @dataclass(frozen=True)
-class Beliefs:
-    goals: Sequence[Belief]
+class Criteria:
+    """All that a candidate is judged by: a GP of each goal, and of each further concern."""
+
+    goals: Sequence[FittedGP]
     contenders: Array  # the points that may be the answer; none until a result is feasible
-    bounds: Sequence[tuple[Belief, float, float]] = ()
+    bounds: Sequence[tuple[FittedGP, float, float]] = ()
     risk: Risk | None = None
-    log_seconds: Belief | None = None
-    thrift: float = 0.0  # the power of the seconds by which a gain is divided
+    log_seconds: FittedGP | None = None
+    cost_exponent: float = 0.0  # the power of the seconds by which a gain is divided
     is_local: bool = False  # whether the goal's model is that of a region
 
     def log_feasible(self, points: Array) -> Array:
+        """The log of the chance that each point meets every constraint."""
         return sum((log_within(*bound, points) for bound in self.bounds), np.zeros(len(points)))
 
 
-def log_within(belief: Belief, low: float, high: float, points: Array) -> Array:
+def log_within(gp: FittedGP, low: float, high: float, points: Array) -> Array:
     """The log of the chance that a measurement at each point lies between the bounds."""
-    mean, deviation = belief.posterior.predict(points)
-    deviation = np.sqrt(deviation**2 + belief.noise)
-    a, b = (belief.warp.apply(np.array([low, high]))[:, None] - mean) / deviation
-    # Mirrored into the lower tail, where the logarithm is exact.
+    mean, deviation = gp.posterior.predict(points)
+    deviation = np.sqrt(deviation**2 + gp.noise)
+    a, b = (gp.warp.apply(np.array([low, high]))[:, None] - mean) / deviation
+    # Φ(b) − Φ(a), mirrored into the lower tail, where the logarithm is exact.
     above, below = log_ndtr(np.minimum(b, -a)), log_ndtr(np.minimum(a, -b))
     return np.asarray(above + np.log(-np.expm1(np.minimum(below - above, -1e-9))))
 
 
 def scorer(
-    beliefs: Beliefs,
+    criteria: Criteria,
     running: Array,
     acquisition: Acquisition,
     method: BatchMethod,
     layout: Layout,
     rng: np.random.Generator,
 ) -> Score:
-    terms = _gain_terms(beliefs, running[-_MOST_RUNNING:], acquisition, method, layout, rng)
-    if not len(beliefs.contenders):  # compressed, or a remote chance would outweigh the spread
-        terms.append(lambda x: -2 * np.log1p(-beliefs.log_feasible(x)))
-    elif beliefs.bounds:
-        terms.append(beliefs.log_feasible)
-    if beliefs.risk is not None:
-        terms.append(beliefs.risk.scorer(rng))
-    if (cost := beliefs.log_seconds) is not None:
-        terms.append(lambda x: -beliefs.thrift * cost.warp.undo(cost.posterior.mean(x)))
+    """The function that one proposal maximises."""
+    terms = _gain_terms(criteria, running[-_MOST_RUNNING:], acquisition, method, layout, rng)
+    if not len(criteria.contenders):  # compressed, or a remote chance would outweigh the spread
+        terms.append(lambda x: -2 * np.log1p(-criteria.log_feasible(x)))
+    elif criteria.bounds:
+        terms.append(criteria.log_feasible)
+    if criteria.risk is not None:
+        terms.append(criteria.risk.scorer(rng))
+    if (cost := criteria.log_seconds) is not None:
+        terms.append(lambda x: -criteria.cost_exponent * cost.warp.undo(cost.posterior.mean(x)))
     return lambda points: sum((term(points) for term in terms[1:]), terms[0](points))
 
 
 def _gain_terms(
-    beliefs: Beliefs,
+    criteria: Criteria,
     running: Array,
     acquisition: Acquisition,
     method: BatchMethod,
@@ -75,8 +79,8 @@ def _gain_terms(
     rng: np.random.Generator,
 ) -> list[Score]:
     """The gain, given the running trials. Until a result is feasible there is only their spread."""
-    has_answer = len(beliefs.contenders) > 0
-    models = beliefs.goals if has_answer else [beliefs.bounds[0][0]]
+    has_answer = len(criteria.contenders) > 0
+    models = criteria.goals if has_answer else [criteria.bounds[0][0]]
     has_best = has_answer and len(models) == 1
     posteriors = [model.posterior for model in models]
     promised = np.empty((0, len(models)))  # counted as results, or they would look improvable
@@ -87,27 +91,32 @@ def _gain_terms(
         )
     elif len(running):
         lie = method.lie or "mixed"
-        if lie == "mixed" and (beliefs.is_local or not has_best):
+        if lie == "mixed" and (criteria.is_local or not has_best):
             lie = "belief"
         told = [lies(model, running, lie, rng) for model in models]
         # Without noise, or a running point would still seem worth measuring.
-        posteriors = [p.given(running, lied, 0.0) for p, lied in zip(posteriors, told, strict=True)]
+        posteriors = [
+            p.condition(running, lied, 0.0) for p, lied in zip(posteriors, told, strict=True)
+        ]
         if acquisition.name != "ei" or not has_answer:  # a lie alone would not move these off it
             before, after = models[0].posterior, posteriors[0]
             terms.append(lambda x: np.log(after.predict(x)[1] / before.predict(x)[1]))
-        promised = np.column_stack(told)[beliefs.log_feasible(running) > math.log(0.5)]
+        promised = np.column_stack(told)[criteria.log_feasible(running) > math.log(0.5)]
     if has_answer:
-        gain = _gain(beliefs, promised, acquisition, rng)
+        gain = _gain(criteria, promised, acquisition, rng)
         terms.append(lambda x: gain([posterior.predict(x) for posterior in posteriors]))
     return terms
 
 
 def _gain(
-    beliefs: Beliefs, promised: Array, acquisition: Acquisition, rng: np.random.Generator
+    criteria: Criteria, promised: Array, acquisition: Acquisition, rng: np.random.Generator
 ) -> Gain:
-    first, *others = beliefs.goals
+    """The acquisition, or with several goals the hypervolume, as if `promised` were results."""
+    first, *others = criteria.goals
     if others:
-        front = np.column_stack([goal.posterior.mean(beliefs.contenders) for goal in beliefs.goals])
-        return front_gain(np.vstack([front, promised]), [goal.warp for goal in beliefs.goals], rng)
+        front = np.column_stack(
+            [goal.posterior.mean(criteria.contenders) for goal in criteria.goals]
+        )
+        return front_gain(np.vstack([front, promised]), [goal.warp for goal in criteria.goals], rng)
     best = promised.min(initial=first.best) - (acquisition.margin or 0) * first.warp.slope_at_best()
     return lambda predictions: log_score(acquisition, *predictions[0], best)

@@ -68,6 +68,7 @@ def read_setting(option: str, kind: type[_Setting], given: object) -> _Setting:
 
 
 def check_kernel(kernel: KernelLike | None) -> KernelLike:
+    """A built-in kernel's name, or the user's function that makes a GPy kernel."""
     if callable(kernel):
         return kernel
     if not isinstance(kernel, str | None):

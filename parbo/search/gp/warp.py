@@ -13,15 +13,19 @@ from parbo.search.gp.posterior import Factor
 
 STRAIGHT = 300.0  # an offset that bends only outliers
 
-# Each offset, and the log evidence per result that it is granted when only the best results matter.
+# The offsets to choose from. Each has a bonus, in log evidence per result, for a model in which
+# only the best results matter.
 OFFSETS = {1e9: 0.0, STRAIGHT: 0.0, 3.0: 0.06, 1.0: 0.14, 0.3: 0.21, 0.1: 0.25, 0.03: 0.25}
 
 
 class Warp:
+    """Fitted to some losses, whose warped form is `values`."""
+
     def __init__(self, losses: Array, offset: float) -> None:
         self._offset = offset
         halves = np.sort(losses / 2)  # whose differences cannot overflow
         self._best = halves[0]
+        # From the best to the median, or to the next loss above it if half are tied.
         gaps = halves[(len(halves) - 1) // 2 :] - self._best
         self._spread = gaps[np.argmax(gaps > 0)] or 1.0
         bent = self._bend(losses)

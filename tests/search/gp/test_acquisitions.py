@@ -6,8 +6,8 @@ from scipy.spatial.distance import pdist
 from parbo import Acquisition, BatchMethod
 from parbo.search.gp.acquisitions import log_expected_improvement, log_score
 from parbo.search.gp.layout import Layout
-from parbo.search.gp.model import Model
-from parbo.search.gp.score import Beliefs, scorer
+from parbo.search.gp.model import Surrogate
+from parbo.search.gp.score import Criteria, scorer
 
 NAMES = ["ei", "pi", "ucb", "mean", "std"]
 METHODS = [BatchMethod("local_penalization")]
@@ -37,13 +37,13 @@ def choose():
     layout = Layout([np.inf] * 2, [False] * 2, snap=None)
     points = np.random.default_rng(1).random((9, 2))
     losses = np.sin(5 * points[:, 0]) + (points[:, 1] - 0.5) ** 2 * 4
-    belief = Model(layout, "matern52").update(points, losses, np.ones(9, dtype=bool))
+    gp = Surrogate(layout, "matern52").update(points, losses, np.ones(9, dtype=bool))
     candidates = np.random.default_rng(0).random((20_000, 2))
 
     def choose(running, acquisition, method):
         rng = np.random.default_rng(len(running))
         score = scorer(
-            Beliefs([belief], belief.leaders),
+            Criteria([gp], gp.leaders),
             np.reshape(running, (-1, 2)),
             acquisition,
             method,
@@ -52,19 +52,25 @@ def choose():
         )
         return candidates[score(candidates).argmax()]
 
-    choose.deviation = lambda point: belief.posterior.predict(point[None])[1][0]
+    choose.deviation = lambda point: gp.posterior.predict(point[None])[1][0]
     return choose
 
 
 @pytest.mark.parametrize("method", METHODS, ids=lambda method: method.lie or method.name)
 @pytest.mark.parametrize("name", NAMES)
-def test_each_method_spreads_a_batch_where_the_bare_acquisition_does_not(choose, name, method):
-    bare = [choose([], Acquisition(name), method) for _ in range(2)]
-    assert pdist(bare).max() == 0
+def test_each_method_spreads_a_batch(choose, name, method):
     batch = []
     for _ in range(4):
         batch.append(choose(batch, Acquisition(name), method))
     assert pdist(batch).min() > 0.015  # neighbouring candidates are 0.004 apart
+
+
+@pytest.mark.parametrize("method", [METHODS[0], BatchMethod(lie="belief")], ids=lambda m: m.name)
+def test_a_running_trial_nearby_moves_the_choice_more_than_a_distant_one(choose, method):
+    alone = choose([], Acquisition(), method)
+    poor_and_far = [0.3, 0.0]
+    by_far, by_near = (choose([at], Acquisition(), method) for at in (poor_and_far, alone))
+    assert np.linalg.norm(by_near - alone) > 2 * np.linalg.norm(by_far - alone)
 
 
 def test_a_margin_sends_the_search_to_less_certain_points(choose):

@@ -6,7 +6,7 @@ from scipy.optimize import approx_fprime
 from parbo.search.gp.covariance import SpaceCovariance, prior
 from parbo.search.gp.fit import Hyperparameters, SpaceKernel
 from parbo.search.gp.layout import Layout
-from parbo.search.gp.model import Model, representatives
+from parbo.search.gp.model import Surrogate, representatives
 from parbo.search.gp.warp import OFFSETS, Warp
 
 LAYOUT = Layout([np.inf, 3, np.inf, 10], [False, True, False, False], snap=None)
@@ -31,18 +31,18 @@ def sample(count, seed=0):
 @pytest.mark.parametrize("kernel", KERNELS)
 def test_the_fast_path_agrees_with_gpy_after_extensions_and_lies(kernel):
     points, losses = sample(43)
-    model = Model(LAYOUT, kernel)
+    model = Surrogate(LAYOUT, kernel)
     for count in (40, 41, 43):  # a fit, then two extensions
-        belief = model.update(points[:count], losses[:count], ALL[:count])
+        gp = model.update(points[:count], losses[:count], ALL[:count])
     running, lies = sample(5, seed=1)
-    posterior = belief.posterior.given(running, lies, belief.noise)
+    posterior = gp.posterior.condition(running, lies, gp.noise)
 
     inputs = LAYOUT.inputs if callable(kernel) else np.array
     reference = GPy.models.GPRegression(
         inputs(np.vstack([points, running])),
         (posterior.values - posterior.constant)[:, None],
         model.hyperparameters.kernel,
-        noise_var=belief.noise,
+        noise_var=gp.noise,
     )
     candidates = sample(50, seed=2)[0]
     mean, variance = reference.predict_noiseless(inputs(candidates))
@@ -82,10 +82,10 @@ def test_the_kernel_passes_gpys_own_gradient_check():
 def test_the_fit_learns_the_noise_and_which_parameter_is_idle():
     points, losses = sample(150)
     noisy = losses + np.random.default_rng(1).normal(0, 0.1, 150)
-    belief = Model(LAYOUT, "matern52").update(points, noisy, ALL[:150])
-    noise = np.diff(belief.warp.undo(np.array([-0.5, 0.5]) * belief.noise**0.5))[0]
+    gp = Surrogate(LAYOUT, "matern52").update(points, noisy, ALL[:150])
+    noise = np.diff(gp.warp.undo(np.array([-0.5, 0.5]) * gp.noise**0.5))[0]
     assert noise == pytest.approx(0.1, rel=0.35)
-    scales = belief.posterior.factor.covariance.length_scales
+    scales = gp.posterior.factor.covariance.length_scales
     assert scales[3] > 2 * scales[0]
 
 
@@ -94,7 +94,7 @@ def test_the_warp_is_chosen_from_the_data():
 
     def linearity(observed):
         return np.corrcoef(
-            Model(LAYOUT, "matern52").update(points, observed, ALL[:60]).warp.values, losses
+            Surrogate(LAYOUT, "matern52").update(points, observed, ALL[:60]).warp.values, losses
         )
 
     assert linearity(losses)[0, 1] > 0.99

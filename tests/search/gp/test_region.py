@@ -2,7 +2,7 @@ import numpy as np
 
 from parbo.search.gp.layout import Layout
 from parbo.search.gp.maximiser import ranked_candidates
-from parbo.search.gp.model import Model
+from parbo.search.gp.model import Surrogate
 from parbo.search.gp.region import Region
 
 LAYOUT = Layout([np.inf] * 2, [False] * 2, snap=np.array)
@@ -20,10 +20,13 @@ def test_a_region_resolves_detail_that_the_whole_model_misses_and_is_searched_al
     points, unseen = np.vstack([rng.random((50, 2)), near[:60]]), near[60:]
     data = points, ripples(points), np.ones(len(points), dtype=bool)
     region = Region(LAYOUT, "matern52", has_steps=False)
-    local, whole = region.update(*data), Model(LAYOUT, "matern52", is_focused=True).update(*data)
+    local, whole = (
+        region.update(*data),
+        Surrogate(LAYOUT, "matern52", is_focused=True).update(*data),
+    )
 
-    def error(belief):
-        return np.abs(belief.warp.undo(belief.posterior.mean(unseen)) - ripples(unseen)).mean()
+    def error(gp):
+        return np.abs(gp.warp.undo(gp.posterior.mean(unseen)) - ripples(unseen)).mean()
 
     assert error(local) < error(whole)
     scales, layout = local.length_scales, region.layout
