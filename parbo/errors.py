@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from parbo.record.cause import Cause
 
 
 class SpaceExhausted(Exception):
@@ -16,12 +19,20 @@ class Pruned(Exception):
 class TrialFailed(Exception):
     """Fails a trial with this very text, where a traceback would say nothing."""
 
+    def __init__(self, text: str, cause: Cause | None = None) -> None:
+        super().__init__(text)
+        self.cause = cause
+
+
+class Stop(Exception):
+    """Raised by a callback, it ends the run cleanly, as `parbo stop` does."""
+
 
 class StudyInUse(ValueError):
     """Another writer holds the study's folder."""
 
 
 class RunFailed(RuntimeError):
-    """No trial of a run gave a result. The failed trials are in `study`."""
+    """A run gave up, because its trials all fail. What it has done is in `study`."""
 
     study: Any = None

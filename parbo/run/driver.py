@@ -151,7 +151,9 @@ class Driver:
 
     def _submit(self, trial: Trial) -> None:
         seed = trial_seed(self._history.definition.seed, trial.id)
-        self._running[trial.id] = attempt = Attempt(trial.id, dict(trial.params), seed)
+        self._running[trial.id] = attempt = Attempt(
+            trial.id, dict(trial.params), seed, str(trial.id)
+        )
         self._executor.submit(attempt)
 
     def _receive(self, seconds: float, stopping: bool = False) -> None:
