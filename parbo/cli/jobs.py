@@ -46,6 +46,11 @@ def print_log(folder: Path, follow: bool) -> None:
         time.sleep(_FOLLOW_SECONDS)
 
 
+def companions() -> list[Any]:
+    """What runs beside the driver of `parbo run`."""
+    return []
+
+
 def places(job: Job, folder: Path) -> list[tuple[str, str]]:
     study = job.study + ("" if job.scheduler == "slurm" else " on the cluster")
     return [("Study", study), ("Log", job.log or f"parbo logs {shlex.quote(str(folder))}")]

@@ -32,6 +32,7 @@ class Job(msgspec.Struct, frozen=True, omit_defaults=True):
     study: str  # its folder, as the job sees it
     where: dict[str, str] = {}  # what else the scheduler needs to find the job
     log: str | None = None  # a file, if the scheduler writes one
+    key: str = ""  # PARBO_JOB in the job, or else its Slurm id: the same through its restarts
     exit_status: int | None = None  # for when Slurm has forgotten the job
     idle_requeues: int = 0  # in a row, with no trial finished
 
@@ -84,3 +85,9 @@ def find_job(folder: Path) -> Job | None:
     if job is None or job.scheduler not in _MODULES:
         raise ValueError(f"{folder / NAME} is damaged; delete it, since it holds no results")
     return job
+
+
+def active_job(folder: Path) -> Job | None:
+    """The study's job, if it is queued or running. Raises `OSError` if that cannot be told."""
+    job = find_job(folder)
+    return job if job is not None and job.state().active else None
