@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import graphlib
 from collections.abc import Mapping
 from typing import Any
@@ -9,13 +10,35 @@ from typing import Any
 import numpy as np
 
 from parbo import checks
+from parbo.space.nesting import Nesting, dotted
 from parbo.space.parameters import Array, Float, Parameter
 from parbo.space.values import identity, stored
 
 INACTIVE = 0.5  # the coordinate of an inactive parameter, so that it never tells two points apart
 
 
+def with_full_names(name: str, entries: Mapping[str, Any], nesting: Nesting) -> Parameter:
+    """The parameter `name`, with each parent in its `when` under its whole dotted name.
+
+    A name that is not one of the space is looked for in the parameter's own group, then outwards.
+    """
+    parameter: Parameter = entries[name]
+    if not (parameter.when and nesting.groups):
+        return parameter
+    path = nesting.paths.get(name, (name,))
+    prefixes = [(), *(path[:depth] for depth in reversed(range(1, len(path))))]
+    when = {}
+    for parent, values in parameter.when.items():
+        candidates = [dotted((*prefix, parent)) for prefix in prefixes]
+        when[next((full for full in candidates if full in entries), parent)] = values
+    renamed = copy.copy(parameter)
+    object.__setattr__(renamed, "when", when)  # a range is frozen
+    return renamed
+
+
 class Conditions:
+    """The `when` of all the parameters of a space. Params go by dotted names here."""
+
     def __init__(self, searched: Mapping[str, Parameter], fixed: Mapping[str, Any]) -> None:
         self._searched, self._fixed = searched, fixed
         parents = {name: [p for p in kind.when if p in searched] for name, kind in searched.items()}
@@ -24,7 +47,8 @@ class Conditions:
         except graphlib.CycleError as error:
             circle = " -> ".join(map(repr, error.args[1]))
             raise ValueError(f"the conditions {circle} form a circle; remove one") from None
-        self._rules: dict[str, dict[str, dict[Any, Any]]] = {}  # child, parent, key: value
+        # By child and then by parent: the values that make the child active, each under its key.
+        self._rules: dict[str, dict[str, dict[Any, Any]]] = {}
         self._never: set[str] = set()  # switched off by a fixed value
         for name in self.parents_first:
             if searched[name].when:
@@ -48,7 +72,7 @@ class Conditions:
         return bool(self._rules)
 
     def hold(self, name: str, params: Mapping[str, Any]) -> bool:
-        """Whether `name` is active, in params that have lost its inactive ancestors."""
+        """Whether `name` is active. Its inactive ancestors must be absent from `params`."""
         return name not in self._rules or (
             name not in self._never
             and all(
@@ -58,6 +82,7 @@ class Conditions:
         )
 
     def active(self, params: Mapping[str, Any]) -> dict[str, Any]:
+        """The params without the inactive ones."""
         remaining = dict(params)
         for name in self._rules:
             if not self.hold(name, remaining):
@@ -65,7 +90,7 @@ class Conditions:
         return remaining
 
     def blank_inactive(self, points: Array) -> None:
-        """The same in bulk, and in place, on points that are snapped to their values."""
+        """Set the inactive coordinates of snapped points to `INACTIVE`, in place."""
         columns = {name: column for column, name in enumerate(self._searched)}
         is_active: dict[str, Any] = {}
         for name, rule in self._rules.items():

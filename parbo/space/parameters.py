@@ -5,12 +5,14 @@ A discrete parameter cuts the interval into one cell per value, and a value sits
 
 from __future__ import annotations
 
+import bisect
+import enum
 import itertools
 import math
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +25,33 @@ When = Mapping[str, Any]  # for each parent, the values at which a parameter is 
 
 MOST_CHOICES = 10_000
 LARGEST_INT = 10**14  # beyond it, neighbouring integers share a float64 coordinate
+MOST_STEPS = 10**10  # from 0 to a Float's furthest bound, so that rounding keeps its values apart
+
+# Sums such as 0.1 + 0.2 are wrong in the 16th digit, and a spreadsheet keeps 15.
+_TRUSTED_DIGITS = 13
+
+
+class _Missing(enum.Enum):
+    """None may be a listed value, so it cannot mean that there is no default."""
+
+    DEFAULT = "no default"
+
+
+def same_number(a: object, b: object, gap: float = 0.0) -> bool:
+    """Whether two numbers differ by rounding at most, as 0.3 and 0.1 + 0.2 do.
+
+    An error has no scale beside zero, so there it is measured by the `gap` to the next value.
+    """
+    if not (_is_number(a) and _is_number(b)):
+        return False
+    if a % 1 == 0 and b % 1 == 0:
+        return a == b
+    scale = gap if 0 in (a, b) else max(abs(a), abs(b))
+    return abs(a - b) <= scale * 10.0 ** (1 - _TRUSTED_DIGITS)
+
+
+def _is_number(value: object) -> TypeGuard[float]:
+    return type(value) is float or (type(value) is int and abs(value) <= LARGEST_INT)
 
 
 def _check_range(low: float, high: float, log: bool) -> None:
@@ -49,14 +78,71 @@ def _check_when(when: object) -> dict[str, list[Any]]:
     return checked
 
 
+class _Steps:
+    """The values `low + index * step`, each with its cell. The methods also take arrays."""
+
+    def __init__(self, low: float, step: float, size: int, log: bool) -> None:
+        self._low, self._step, self.size, self._log = low, step, size, log
+        # The end values own half a step beyond the bounds, so that they get their full share.
+        start, end = low - step / 2, low + (size - 0.5) * step
+        if log:
+            start, end = math.log(max(start, low / 2)), math.log(end)
+        self._start, self._width = start, end - start
+
+    def to_unit(self, value: Any) -> Any:
+        return ((np.log(value) if self._log else value) - self._start) / self._width
+
+    def value(self, index: Any) -> Any:
+        return self._low + index * self._step
+
+    def nearest(self, unit: Any) -> Any:
+        position = self._start + unit * self._width
+        index = np.rint(((np.exp(position) if self._log else position) - self._low) / self._step)
+        return self.value(np.minimum(np.maximum(index, 0), self.size - 1))
+
+    def snap(self, units: Array) -> Any:
+        return self.to_unit(self.nearest(units))
+
+    def spaced_units(self, points: int) -> list[float]:
+        """The coordinates of `points` numbers from the first value to the last, evenly apart."""
+        last = self.value(self.size - 1)
+        return [self.to_unit(value) for value in Float(self._low, last, log=self._log).grid(points)]
+
+
+class _RoundedSteps(Sequence[float]):
+    """Like `range`, it computes each value when asked, since there may be billions."""
+
+    def __init__(self, steps: _Steps, rounded: Callable[[float], float]) -> None:
+        self._steps, self._rounded = steps, rounded
+
+    def __len__(self) -> int:
+        return self._steps.size
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._rounded(self._steps.value(range(len(self))[index]))
+
+
+def _check_default(parameter: Float | Int) -> None:
+    if parameter.has_default:
+        with checks.at("default"):
+            object.__setattr__(parameter, "default", parameter.check(parameter.default))
+
+
 @dataclass(frozen=True)
 class Float:
-    """A real number from `low` to `high`, both included."""
+    """A real number from `low` to `high`, both included.
+
+    With `log`, ratios matter and not differences. With `step`, the values are `low`, `low + step`
+    and so on. `default` is the value to take without tuning. `when` gives, for other parameters,
+    the values at which this one is active.
+    """
 
     low: float
     high: float
     _: KW_ONLY
     log: bool = False
+    step: float | None = None
+    default: float | None = None
     when: When = field(default_factory=dict, hash=False)
 
     def __post_init__(self) -> None:
@@ -64,52 +150,113 @@ class Float:
         for end in ("low", "high"):
             object.__setattr__(self, end, checks.number(end, getattr(self, end)))
         _check_range(self.low, self.high, self.log)
+        if self.step is not None:
+            object.__setattr__(self, "step", checks.positive("step", self.step))
+            if self._magnitude / self.step > MOST_STEPS:
+                raise ValueError(f"the step {self.step} is too fine for this range; leave it out")
+        _check_default(self)
+
+    @property
+    def has_default(self) -> bool:
+        return self.default is not None
+
+    @property
+    def _magnitude(self) -> float:
+        return max(abs(self.low), abs(self.high)) or 1.0
 
     @cached_property
     def _ends(self) -> tuple[float, float]:
         return (math.log(self.low), math.log(self.high)) if self.log else (self.low, self.high)
 
-    @property
+    @cached_property
+    def _steps(self) -> _Steps | None:
+        if self.step is None:
+            return None
+        last = round((self.high - self.low) / self.step)
+        value = self.low + last * self.step
+        if value > self.high and not same_number(value, self.high, self.step):
+            last -= 1
+        return _Steps(self.low, self.step, last + 1, self.log)
+
+    @cached_property
     def size(self) -> float:
+        if self._steps:
+            return self._steps.size
         return 1 if self.low == self.high else math.inf
 
+    def _clipped(self, value: float) -> float:
+        return min(max(value, self.low), self.high)
+
+    def _rounded(self, value: float) -> float:
+        """A multiple of the step as a person would write it: 0.3, and 0.0 with no sign."""
+        decimals = _TRUSTED_DIGITS - 1 - math.floor(math.log10(self._magnitude))
+        return self._clipped(round(float(value), decimals) + 0.0)
+
     def check(self, value: object) -> float:
-        checked = checks.number("the value", value)
-        if not self.low <= checked <= self.high:
-            raise ValueError(f"{checked} is outside {self.low} to {self.high}; widen the bounds")
-        return checked
+        given = checks.number("the value", value)
+        checked = self._clipped(given)
+        if checked != given and not same_number(checked, given, self.step or 0.0):
+            raise ValueError(f"{given} is outside {self.low} to {self.high}; widen the bounds")
+        if self.step is None:
+            return checked
+        nearest = self.from_unit(self.to_unit(checked))
+        if abs(nearest - checked) > self._magnitude * 10.0 ** (1 - _TRUSTED_DIGITS):
+            raise ValueError(
+                f"{given} is not {self.low} plus a multiple of the step {self.step}; "
+                f"the nearest is {nearest}"
+            )
+        return nearest
 
     def key(self, value: Any) -> Any:
-        return value
+        return value if self.step is None else self._rounded(value)
 
     def to_unit(self, value: float) -> float:
+        if self._steps:
+            return float(self._steps.to_unit(value))
         start, end = self._ends
         return ((math.log(value) if self.log else value) - start) / (end - start or 1.0)
 
     def from_unit(self, unit: float) -> float:
+        if self._steps:
+            return self._rounded(self._steps.nearest(unit))
         if not 0 < unit < 1:
             return self.low if unit <= 0 else self.high
         start, end = self._ends
         value = start + unit * (end - start)
-        return min(max(math.exp(value) if self.log else value, self.low), self.high)
+        return self._clipped(math.exp(value) if self.log else value)
+
+    def snap(self, units: Array) -> Any:
+        if self._steps:
+            return self._steps.snap(units)
+        return np.zeros_like(units) if self.size == 1 else units
 
     def grid(self, points: int) -> Sequence[float]:
-        units = np.linspace(0, 1, points).tolist() if points > 1 else [0.5]
+        if self._steps and points >= self._steps.size:
+            return _RoundedSteps(self._steps, self._rounded)
+        if self._steps:
+            units = self._steps.spaced_units(points)
+        else:
+            units = np.linspace(0, 1, points).tolist() if points > 1 else [0.5]
         return list(dict.fromkeys(map(self.from_unit, units)))
 
     def describe(self) -> dict[str, Any]:
-        return {"float": [self.low, self.high], "log": self.log}
+        table = {"float": [self.low, self.high], "log": self.log}
+        return table if self.step is None else table | {"step": self.step}
 
 
 @dataclass(frozen=True)
 class Int:
-    """A whole number from `low` to `high`, both included: `low`, `low + step` and so on."""
+    """A whole number from `low` to `high`, both included: `low`, `low + step` and so on.
+
+    `log`, `default` and `when` are as for `Float`.
+    """
 
     low: int
     high: int
     _: KW_ONLY
     log: bool = False
     step: int = 1
+    default: int | None = None
     when: When = field(default_factory=dict, hash=False)
 
     def __post_init__(self) -> None:
@@ -119,18 +266,19 @@ class Int:
             object.__setattr__(self, end, checked)
         object.__setattr__(self, "step", checks.whole("step", self.step, 1))
         _check_range(self.low, self.high, self.log)
+        _check_default(self)
+
+    @property
+    def has_default(self) -> bool:
+        return self.default is not None
 
     @property
     def size(self) -> int:
         return (self.high - self.low) // self.step + 1
 
     @cached_property
-    def _span(self) -> tuple[float, float]:
-        """Start and width of the scale. The end values own half a step beyond the bounds."""
-        start, end = self.low - self.step / 2, self.low + (self.size - 0.5) * self.step
-        if self.log:
-            start, end = math.log(max(start, self.low / 2)), math.log(end)
-        return start, end - start
+    def _steps(self) -> _Steps:
+        return _Steps(self.low, self.step, self.size, self.log)
 
     def check(self, value: object) -> int:
         checked = checks.whole("the value", value, self.low, self.high)
@@ -142,27 +290,18 @@ class Int:
         return value
 
     def to_unit(self, value: Any) -> Any:
-        start, width = self._span
-        return ((np.log(value) if self.log else value) - start) / width
-
-    def _nearest(self, unit: Any) -> Any:
-        start, width = self._span
-        value = start + unit * width
-        steps = np.rint(((np.exp(value) if self.log else value) - self.low) / self.step)
-        return self.low + np.minimum(np.maximum(steps, 0), self.size - 1) * self.step
+        return self._steps.to_unit(value)
 
     def from_unit(self, unit: float) -> int:
-        return int(self._nearest(unit))
+        return int(self._steps.nearest(unit))
 
     def snap(self, units: Array) -> Any:
-        return self.to_unit(self._nearest(units))
+        return self._steps.snap(units)
 
     def grid(self, points: float) -> Sequence[int]:
-        values = range(self.low, self.high + 1, self.step)
         if points >= self.size:
-            return values
-        spaced = Float(self.low, values[-1], log=self.log).grid(int(points))
-        return list(dict.fromkeys(self.from_unit(self.to_unit(value)) for value in spaced))
+            return range(self.low, self.high + 1, self.step)
+        return list(dict.fromkeys(map(self.from_unit, self._steps.spaced_units(int(points)))))
 
     def describe(self) -> dict[str, Any]:
         return {"int": [self.low, self.high], "log": self.log, "step": self.step}
@@ -171,7 +310,9 @@ class Int:
 class _Listed:
     """A parameter whose values are listed. They may be any objects."""
 
-    def __init__(self, values: Iterable[Any], *, when: When | None = None) -> None:
+    def __init__(
+        self, values: Iterable[Any], *, default: Any = _Missing.DEFAULT, when: When | None = None
+    ) -> None:
         self.when = _check_when(when)
         if isinstance(values, Set):
             raise TypeError("a set has no fixed order, so runs would not repeat; give a list")
@@ -191,24 +332,40 @@ class _Listed:
         for index, value in enumerate(self._stored):
             if self._by_identity.setdefault(identity(value), index) != index:
                 raise ValueError(f"{checks.show(self.values[index])} is listed twice; remove one")
+        self._numbers = sorted((n, index) for index, n in enumerate(self._stored) if _is_number(n))
+        self.has_default = default is not _Missing.DEFAULT
+        with checks.at("default"):
+            self.default = self.check(default) if self.has_default else None
 
     def __repr__(self) -> str:
+        default = f", default={self.default!r}" if self.has_default else ""
         when = f", when={self.when!r}" if self.when else ""
-        return f"{type(self).__name__}({list(self.values)!r}{when})"
+        return f"{type(self).__name__}({list(self.values)!r}{default}{when})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.values,), {"when": self.when}
+        # Built anew, because the copies of the values have other addresses.
+        settings = {"when": self.when, "default": self.default, "has_default": self.has_default}
+        return type(self), (self.values,), settings
 
     def key(self, value: object) -> int:
+        """The value's position in the list."""
         index = self._by_address.get(id(value))
         if index is None:
             form = stored(value)
             index = self._by_identity.get(identity(form))
-            if index is None and type(form) in (int, float):  # 32.0 for 32, as data frames give
-                index = self._by_identity.get((float if type(form) is int else int, form))
+            if index is None and _is_number(form):
+                index = self._position_of_number(form)
         if index is None:
             raise ValueError(f"{checks.show(value)} is not one of {checks.show(list(self.values))}")
         return index
+
+    def _position_of_number(self, number: float) -> int | None:
+        """Finds 32 for the 32.0 of a data frame, and 0.30000000000000004 for 0.3."""
+        place = bisect.bisect(self._numbers, (number, -1))
+        around = self._numbers[max(place - 2, 0) : place + 2]
+        around.sort(key=lambda listed: abs(listed[0] - number))
+        gap = abs(around[1][0] - number) if len(around) > 1 else 0.0
+        return around[0][1] if around and same_number(around[0][0], number, gap) else None
 
     def check(self, value: object) -> Any:
         return self.values[self.key(value)]
@@ -237,11 +394,14 @@ class _Listed:
 
 
 class Ordinal(_Listed):
-    """One of the listed values, where neighbours in the list behave alike."""
+    """One of the listed values, where neighbours in the list behave alike.
+
+    `default` and `when` are as for `Float`.
+    """
 
 
 class Choice(_Listed):
-    """One of the listed values, in no order."""
+    """One of the listed values, in no order. `default` and `when` are as for `Float`."""
 
 
 Parameter = Float | Int | Ordinal | Choice
