@@ -2,18 +2,33 @@
 
 from __future__ import annotations
 
+import dis
 import importlib.util
 import os
 import sys
 import sysconfig
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import cache
+from types import CodeType
+from typing import NamedTuple
+
+from parbo.usercode import hook
 
 _PARBO_FOLDER = os.path.dirname(os.path.dirname(__file__))
 _LIBRARY_FOLDERS = (sysconfig.get_path("stdlib") + os.sep, _PARBO_FOLDER + os.sep)
 
 
+class Sources(NamedTuple):
+    """Some of the user's modules, ready for `hook.serve`."""
+
+    files: dict[str, bytes]  # by canonical path
+    roots: list[str]  # the folders in which their top-level names are found
+
+
 @cache
 def is_user_path(path: str) -> bool:
+    """Whether a file or folder is no part of Python, of parbo or of an installed library."""
     installed = {"site-packages", "dist-packages"} & set(path.split(os.sep))
     return not (installed or (path + os.sep).startswith((*_LIBRARY_FOLDERS, "<frozen")))
 
@@ -27,20 +42,55 @@ def user_location(name: str) -> str | None:
     if spec is None or name in sys.stdlib_module_names:
         return None
     path = next(iter(spec.submodule_search_locations or ()), spec.origin)
-    return path if path and os.path.exists(path) and is_user_path(path) else None
+    return path if path and os.path.isabs(path) and is_user_path(path) else None
 
 
 def module_files(name: str) -> dict[str, str]:
     """Module name to source file, for a top-level module of the user's and all below it."""
     location = user_location(name)
-    if location is None or os.path.isfile(location):
+    if location is None or os.path.splitext(location)[1]:
         return {name: location} if location and location.endswith(".py") else {}
+    return {f"{name}{below}": path for below, path in package_files(location).items()}
+
+
+def package_files(package: str) -> dict[str, str]:
+    """The source files in a package's folder, by the rest of their module's name: ".nets.cnn"."""
+    package = os.path.realpath(package)
+    paths = {path for path in hook.served if path.startswith(package + os.sep)}
+    for folder, subfolders, names in os.walk(package):
+        subfolders[:] = filter(str.isidentifier, subfolders)
+        paths.update(os.path.join(folder, name) for name in names)
     files = {}
-    for folder, subfolders, names in os.walk(location):
-        subfolders[:] = sorted(filter(str.isidentifier, subfolders))
-        package = (name + folder.removeprefix(location)).replace(os.sep, ".")
-        for stem, suffix in map(os.path.splitext, sorted(names)):
-            if suffix == ".py" and stem.isidentifier():
-                module = package if stem == "__init__" else f"{package}.{stem}"
-                files[module] = os.path.join(folder, stem + suffix)
+    for path in sorted(paths):
+        stem, suffix = os.path.splitext(path.removeprefix(package))
+        if suffix == ".py" and os.path.basename(stem).isidentifier():
+            files[stem.replace(os.sep, ".").removesuffix(".__init__")] = path
     return files
+
+
+def sources_of(names: Iterable[str]) -> Sources:
+    """The user's packages among these modules, whole, and those that they import in turn."""
+    sources, names, seen = Sources({}, []), set(names), {"__main__", ""}
+    while waiting := {name.partition(".")[0] for name in names} - seen:
+        seen |= waiting
+        for package in sorted(waiting):
+            for path in module_files(package).values():
+                with suppress(OSError, SyntaxError, ValueError):  # such a file may never be used
+                    text = sources.files[hook.canonical(path)] = hook.read(path)
+                    names.update(imports_of(compile(text, path, "exec")))
+            location = user_location(package)
+            if (
+                location
+                and (root := os.path.dirname(hook.canonical(location))) not in sources.roots
+            ):
+                sources.roots.append(root)
+    return sources
+
+
+def imports_of(code: CodeType) -> Iterator[str]:
+    """The names in the import statements of a function or a module, nested ones included."""
+    for step in dis.get_instructions(code):
+        if step.opname == "IMPORT_NAME":
+            yield step.argval
+        elif isinstance(step.argval, CodeType):
+            yield from imports_of(step.argval)
