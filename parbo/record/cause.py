@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import re
 import traceback
+from http import HTTPStatus
 from typing import Literal
 
 from msgspec import Struct
 
-from parbo.record.results import cause_of, clean_text
+from parbo.record.results import clean_text
+from parbo.record.tracebacks import Raised, exceptions_in
 
 Kind = Literal[
     "raised",  # an exception
@@ -22,9 +24,19 @@ Kind = Literal[
     "told",  # in words, through `Study.fail`
 ]
 
-_LONGEST_SUMMARY = 300
-_FRAME = re.compile(r'^  File "(.*)", line (\d+), in (.*)$', re.MULTILINE)
-_NUMBER = re.compile(r"(?<!code )(?<!signal )(?<![\w.])-?\d[\w.+-]*")
+_LONGEST_SUMMARY = 300  # characters: a few lines of a terminal
+_MOST_EXCEPTIONS = 4  # of one failure; each gets a share of the summary
+
+# A number that says what went wrong, unlike a size or an index: an HTTP status or an exit code.
+_PHRASES = "|".join(re.escape(status.phrase) for status in HTTPStatus if status >= 400)
+_CODE = re.compile(
+    r"""(?:\b(?:status|errno|signal)|code)[ :='"]{1,3}(-?\d{1,3})\b"""
+    r"""|(?:http(?:/[\d.]+|\w* ?error)?|returned|response)[ :=\['"]{1,3}([45]\d\d)\b"""
+    rf"|\b([45]\d\d)\W{{1,3}}(?:client error|server error|{_PHRASES})",
+    re.IGNORECASE,
+)
+_DETAIL = re.compile(r"[\d/]|tmp")  # in a word that differs between trials: a number or a path
+_COMPLAINT = re.compile(r"Error|Exception|ERROR|\berror:|\b[Ff]atal\b|\bpanic")
 
 
 class Cause(Struct, frozen=True, omit_defaults=True):
@@ -38,9 +50,11 @@ class Cause(Struct, frozen=True, omit_defaults=True):
     @property
     def group(self) -> tuple[str, ...]:
         """Equal for failures that have one cause."""
+        codes = sorted({"".join(found) for found in _CODE.findall(self.summary)})
         if self.place:
-            return self.type, self.place
-        return self.kind, _NUMBER.sub("#", self.summary)
+            return self.type, self.place, *codes
+        wording = [word for word in self.summary.split() if not _DETAIL.search(word)]
+        return self.kind, " ".join(wording), *codes
 
 
 def cause_of_exception(error: BaseException) -> Cause:
@@ -48,10 +62,36 @@ def cause_of_exception(error: BaseException) -> Cause:
 
 
 def cause_of_text(text: str, kind: Kind = "told") -> Cause:
-    """The cause of an error that is known only as text, which may hold a traceback."""
-    summary = clean_text(cause_of(text)[:_LONGEST_SUMMARY])
-    if not (frames := _FRAME.findall(text)):
-        return Cause(kind, summary)
-    file, line, function = frames[-1]
-    place = clean_text(f"{file}:{line} in {function}")
-    return Cause("raised" if kind == "told" else kind, summary, summary.partition(":")[0], place)
+    """The cause of an error that is known only as text, which may hold tracebacks."""
+    text = clean_text(text)
+    if exceptions := exceptions_in(text):
+        return _cause_of_exceptions(exceptions, "raised" if kind == "told" else kind)
+    return Cause(kind, _complaint(text, is_told=kind == "told")[:_LONGEST_SUMMARY])
+
+
+def _cause_of_exceptions(exceptions: list[Raised], kind: Kind) -> Cause:
+    """A wrapper is raised in one place whatever went wrong, so all of a chain or a group count."""
+    members = [raised for raised in exceptions if not raised.is_group] or exceptions
+    if len(members) < len(exceptions):
+        members, joiner = sorted(members), "; and "  # tasks fail in any order
+    else:
+        members, joiner = members[::-1], "; after "
+    distinct = list({(raised.type, raised.place): raised for raised in members}.values())
+    if len(distinct) > _MOST_EXCEPTIONS:  # the two ends of a chain say most
+        distinct = [*distinct[: _MOST_EXCEPTIONS - 1], distinct[-1]]
+    lines = dict.fromkeys(f"{r.type}: {r.message}".removesuffix(": ") for r in distinct)
+    summary = joiner.join(line[: _LONGEST_SUMMARY // len(lines)] for line in lines)
+    types = ", ".join(dict.fromkeys(raised.type for raised in distinct))
+    places = "; ".join(dict.fromkeys(raised.place for raised in distinct if raised.place))
+    return Cause(kind, summary, types, places)
+
+
+def _complaint(text: str, is_told: bool) -> str:
+    """The text from its last line that sounds like an error. Programs often sign off after it."""
+    # Indented lines are a stack or a quoted output, unless a colon announces them.
+    lines = re.sub(r":\s*\n\s+", ": ", text.strip()).splitlines()
+    lines = [line for line in lines if line[:1].strip()]
+    complaints = [at for at, line in enumerate(lines) if _COMPLAINT.search(line)]
+    # With no such line, a person has begun with the point, and a program has ended with it.
+    start = complaints[-1] if complaints else 0 if is_told else -1
+    return " ".join(lines[start:])
