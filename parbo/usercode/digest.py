@@ -1,0 +1,97 @@
+"""A digest of any object, which is the same in every process for an object that means the same.
+
+Each object's hash is made from the hashes of what it holds. So it does not matter whether two equal
+objects are one and the same, which a pickle would show.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import marshal
+from collections.abc import Generator
+from typing import Any
+
+from parbo.usercode.contents import Contents, contents
+
+PLAIN = frozenset({type(None), bool, int, float, complex, str})
+_MARSHAL_VERSION = 2  # later ones show which strings are shared
+_DEEPEST = 200_000  # an object can make up new parts for ever as it is pickled
+
+
+def digest(value: object) -> str:
+    """Sixteen hex digits. The user's classes and named functions count by name, not by code."""
+    return Digester().digest(value)
+
+
+class Digester:
+    """Digests objects, and remembers each one so that shared data are read once."""
+
+    def __init__(self) -> None:
+        # By id. The object is kept beside its hash, so that its id cannot go to another.
+        self._known: dict[int, tuple[object, bytes]] = {}
+
+    def take_apart(self, value: object) -> Contents:
+        return contents(value)
+
+    def plain(self, items: list[Any]) -> bytes:
+        """The bytes that stand for a list of plain values and hashes."""
+        return marshal.dumps(items, _MARSHAL_VERSION)
+
+    def digest(self, value: object) -> str:
+        """Works with a stack of its own, since objects can be nested deeper than Python's."""
+        stack = [(0, self._hash_of([value]))]
+        depths: dict[int, int] = {}  # of the objects on the stack, by id
+        answer: Any = None
+        while stack:
+            try:
+                held = stack[-1][1].send(answer)
+            except StopIteration as finished:
+                depths.pop(stack.pop()[0], None)
+                answer = finished.value
+                continue
+            if id(held) in self._known:
+                answer = self._known[id(held)][1]
+            elif id(held) in depths:  # a cycle stands as the number of steps back
+                answer = b"back %d" % (len(stack) - depths[id(held)])
+            elif len(stack) > _DEEPEST:
+                answer = b"too deep"
+            else:
+                depths[id(held)], answer = len(stack), None
+                stack.append((id(held), self._hash_object(held)))
+        return str(answer.hex()[:16])
+
+    def _hash_object(self, value: Any) -> Generator[object, bytes, bytes]:
+        """Yields each object whose hash it needs, and is sent that hash."""
+        if type(value) in (set, frozenset):
+            hashed = yield from self._hash_set(value)
+        else:
+            inside = self.take_apart(value)
+            labels = "".join(inside.fields)
+            hashed = yield from self._hash_of([labels, *inside.core, *inside.fields.values()])
+        self._known[id(value)] = value, hashed
+        return hashed
+
+    def _hash_of(self, items: list[Any]) -> Generator[object, bytes, bytes]:
+        if not PLAIN.issuperset(map(type, items)):
+            for index, item in enumerate(items):
+                if type(item) not in PLAIN:
+                    items[index] = yield item
+        return hashlib.sha256(self.plain(items)).digest()
+
+    def _hash_set(self, items: set[Any]) -> Generator[object, bytes, bytes]:
+        # Items may lead to each other, and the hash of a cycle depends on where it is entered.
+        ordered = sorted(items, key=_surface)
+        hashes = []
+        for item in ordered:
+            hashes.append(self.plain([item]) if type(item) in PLAIN else (yield item))
+        return hashlib.sha256(self.plain(["set", *sorted(hashes)])).digest()
+
+
+def _surface(value: object, levels: int = 2) -> str:
+    """The plain values near the top of an object, by which objects can be put in order."""
+    if type(value) in PLAIN:
+        return str(marshal.dumps(value, _MARSHAL_VERSION))  # type: ignore[arg-type]
+    if levels == 0 or type(value) in (set, frozenset):
+        return ""
+    inside = contents(value)
+    return "".join(_surface(item, levels - 1) for item in (*inside.core, *inside.fields.values()))
