@@ -67,13 +67,16 @@ class Space:
         """Add the default of each active parameter that is left out. Nothing is checked."""
         params = self.flat(_a_dict(partial))
         for name in self.conditions.parents_first:
-            if name in self.defaults and name not in params and self._is_active(name, params):
+            if name in self.defaults and name not in params and self.is_active(name, params):
                 params[name] = self.defaults[name]
         return self.nest(params)
 
-    def _is_active(self, name: str, params: Params) -> bool:
+    def is_active(self, name: str, params: Mapping[str, Any]) -> bool:
+        """Whether the conditions of `name` hold in params that may be partial, or old."""
+        if not self.searched[name].when:
+            return True
         try:
-            return self.conditions.hold(name, self.conditions.active(params))
+            return self.conditions.hold(name, self.conditions.active(self.flat(params)))
         except ValueError:  # a parent's value is not in this space
             return False
 
@@ -89,19 +92,22 @@ class Space:
         given = self.flat(_a_dict(params))
         checks.all_of("parameter", given, self.entries)
         checked = self._check_searched(given)
-        for name, value in self.fixed.items():
-            if name in given and not self._is_fixed_value(name, given[name]):
-                raise ValueError(
-                    f"parameter {name!r} is fixed at {checks.show(value)}, "
-                    f"got {checks.show(given[name])}; leave it out or search it"
-                )
+        for name in self.fixed:
+            if name in given:
+                self.check_value(name, given[name])
         return self.nest(checked)
 
-    def _is_fixed_value(self, name: str, value: object) -> bool:
-        if value is self.fixed[name]:
-            return True
-        form, fixed = stored(value), self.stored_fixed[name]
-        return bool(form == fixed) or same_number(form, fixed)
+    def check_value(self, name: str, value: object) -> Any:
+        """The space's own value for a given one, whether `name` is searched or fixed."""
+        if name in self.searched:
+            return self.searched[name].check(value)
+        fixed, form = self.fixed[name], self.stored_fixed[name]
+        if value is fixed or stored(value) == form or same_number(stored(value), form):
+            return fixed
+        raise ValueError(
+            f"parameter {name!r} is fixed at {checks.show(fixed)}, "
+            f"got {checks.show(value)}; leave it out or search it"
+        )
 
     def _check_searched(self, params: Params) -> Params:
         checked = dict(self.entries)

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import contextlib
 import csv
 import io
 import itertools
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 
 from parbo import checks
 
 MOST_BYTES = 256 * 2**20
 
-_MOST_TITLE_ROWS = 100
+_MOST_TITLE_ROWS = 100  # above the header
 _NUMBERS = {  # by decimal mark; the other mark, a space or an apostrophe may group thousands
     mark: re.compile(
         rf"[-+]?(?=[{mark}]?\d)(\d*|[1-9]\d?\d?([{other} '\u2019]\d\d\d)+)"
@@ -23,6 +25,8 @@ _NUMBERS = {  # by decimal mark; the other mark, a space or an apostrophe may gr
     )
     for mark, other in (".,", ",.")
 }
+# Most numbers have a point that cannot be grouping thousands. Knowing them at once saves time.
+_PLAIN_DECIMAL = re.compile(r"-?\d+\.(\d\d?|\d{4,})(e[-+]?\d+)?", re.ASCII)
 
 
 class Ambiguous(ValueError):
@@ -39,6 +43,8 @@ def without_unit(title: str) -> str:
 
 
 class Sheet:
+    """A header, and rows as wide as it, each with its line. Every cell is text."""
+
     def __init__(self, path: Path, likeness: Callable[[list[str]], int]) -> None:
         """The header is the first of the rows with the highest `likeness`."""
         if path.stat().st_size > MOST_BYTES:
@@ -47,6 +53,13 @@ class Sheet:
         self._text = path.read_text(encoding="utf-8-sig", errors="replace")
         if "\0" in self._text[:1000]:
             raise ValueError("it is not UTF-8 text; save it as CSV UTF-8")
+        with _cells_of_any_size():
+            self._delimiter, self.header_line, self.header = self._find_header(likeness)
+            self.rows = [row for row in self._read(self._delimiter) if row[0] > self.header_line]
+        self._check_rows()
+        self.numeric_columns: Sequence[int] = ()  # where to look for the decimal mark
+
+    def _find_header(self, likeness: Callable[[list[str]], int]) -> tuple[str, int, list[str]]:
         candidates = [
             (delimiter, line, cells)
             for delimiter in ",;\t|"
@@ -54,38 +67,51 @@ class Sheet:
         ]
         if not candidates:
             raise ValueError("it is empty; give a header, and a row for each result")
-        self._delimiter, self.header_line, self.header = max(
-            candidates, key=lambda candidate: likeness(candidate[2])
-        )
-        self.rows = [row for row in self._read(self._delimiter) if row[0] > self.header_line]
-        self._marks: set[str] = set()
+        return max(candidates, key=lambda candidate: likeness(candidate[2]))
 
     def _read(self, delimiter: str) -> Iterator[tuple[int, list[str]]]:
         """The rows that are not empty, each with its first line."""
         reader = csv.reader(io.StringIO(self._text), delimiter=delimiter, skipinitialspace=True)
         line = 1
-        try:
-            for row in reader:
-                if any(cells := [cell.strip() for cell in row]):
-                    yield line, cells
-                line = reader.line_num + 1
-        except csv.Error as error:
-            raise ValueError(f"line {line}: {error}; close its quote, or shorten it") from None
+        for row in reader:
+            if any(cells := [cell.strip() for cell in row]):
+                yield line, cells
+            line = reader.line_num + 1
 
-    def check_quotes(self) -> None:
-        """A quote that is never closed would swallow the rows after it."""
+    def _check_rows(self) -> None:
+        """Refuse rows whose cells may have slipped, and give the others the header's width."""
+        width, has_odd_quote = len(self.header), self._text.count('"') % 2
         for line, cells in self.rows:
-            if any("\n" in cell for cell in cells) and self._text.count('"') % 2:
+            if has_odd_quote and any("\n" in cell for cell in cells):  # it swallows later rows
                 raise ValueError(f"line {line} opens a quote that is not closed; remove it")
+            if any(cells[width:]):
+                raise ValueError(
+                    f"line {line}: it has more cells than the header; "
+                    "quote a cell that has a separator"
+                )
+            cells[width:] = [""] * (width - len(cells))
 
-    def learn_decimal_mark(self, columns: Iterable[int]) -> None:
-        """From the cells that allow one reading only, such as 0,5."""
-        for column in columns:
-            for cell in {cells[column] for _, cells in self.rows if column < len(cells)}:
-                if len(readings := _readings(cell)) == 1:
-                    self._marks.update(readings)
+    def column(self, position: int) -> list[str]:
+        return [cells[position] for _, cells in self.rows]
+
+    def fill(self, title: str, values: Sequence[str]) -> None:
+        """Put the values in the empty cells of a column, which is added if there is none."""
+        if title not in self.header:
+            self.header.append(title)
+            for _, cells in self.rows:
+                cells.append("")
+        position = self.header.index(title)
+        for (_, cells), value in zip(self.rows, values, strict=True):
+            cells[position] = cells[position] or value
+
+    @cached_property
+    def _marks(self) -> set[str]:
+        """The decimal marks of the cells that allow one reading only, such as 0,5."""
+        cells = {cell for position in self.numeric_columns for cell in self.column(position)}
+        return {mark for found in map(_readings, cells) if len(found) == 1 for mark in found}
 
     def number(self, cell: str) -> float | None:
+        """The cell's number, if it holds one."""
         readings = _readings(cell)
         if len(set(readings.values())) < 2:
             return next(iter(readings.values()), None)
@@ -99,11 +125,24 @@ class Sheet:
         )
 
 
+@contextlib.contextmanager
+def _cells_of_any_size() -> Iterator[None]:
+    """A metric may be a long array, and `csv` has one limit for the whole process."""
+    usual = csv.field_size_limit(MOST_BYTES)
+    try:
+        yield
+    finally:
+        csv.field_size_limit(usual)
+
+
 def is_number(cell: str) -> bool:
     return bool(_readings(cell))
 
 
 def _readings(cell: str) -> dict[str, float]:
+    """The cell's number under each decimal mark that it allows."""
+    if _PLAIN_DECIMAL.fullmatch(cell):
+        return {".": float(cell)}
     text = unicodedata.normalize("NFKC", cell).replace("\u2212", "-").lstrip("'")
     return {
         mark: float(re.sub(rf"[^-+\deE{mark}]", "", text).replace(",", "."))
