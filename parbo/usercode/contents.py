@@ -1,7 +1,7 @@
 """Takes one object apart, into what it holds. A digest is made by doing that all the way down.
 
 Most objects are taken apart as pickle would do it. The exceptions are those whose pickle differs
-while their meaning does not: code, sets, arrays, tables, and the machinery of a process.
+while their meaning does not: code, dicts, arrays and tables.
 """
 
 from __future__ import annotations
@@ -12,7 +12,6 @@ import functools
 import hashlib
 import inspect
 import io
-import os
 import sys
 import warnings
 from collections.abc import Mapping
@@ -27,9 +26,6 @@ import numpy as np
 from parbo.usercode.modules import is_user_path
 from parbo.usercode.source import code_digest
 
-# Objects of these packages serve one process, and hold its ids, clocks and handles.
-_MACHINERY = {"asyncio", "concurrent", "multiprocessing", "queue", "subprocess", "threading"}
-_MACHINERY |= {"logging", "loguru", "socket", "tempfile", "tqdm", "weakref", "_weakrefset"}
 _MOST_FIELDS = 256  # a dict with more entries is data rather than settings
 _MOST_ITEMS = 8  # and so is a longer list
 _CHUNK_BYTES = 1 << 20  # of an array at a time, so that a copy stays in the processor's cache
@@ -63,8 +59,16 @@ def contents(value: Any) -> Contents:
         return Contents([kind])
 
 
-def is_users(thing: type | ModuleType) -> bool:
-    """Whether a class or module is the user's own, rather than an installed library's."""
+def is_importable(thing: Any) -> bool:
+    """Whether a function's or a class's full name leads to it, and so to nothing else."""
+    found = sys.modules.get(getattr(thing, "__module__", ""))
+    for name in getattr(thing, "__qualname__", "").split("."):
+        found = getattr(found, name, None)
+    return found is thing
+
+
+def is_users(thing: Any) -> bool:
+    """Whether a module, or the home of a class or function, is the user's and no library's."""
     module = thing if isinstance(thing, ModuleType) else sys.modules.get(thing.__module__)
     if module is None:  # loaded from a path, or by exec
         return True
@@ -80,6 +84,10 @@ def is_instance(value: object, *names: str) -> bool:
         for module, _, name in (dotted.rpartition(".") for dotted in names)
         for kind in [getattr(sys.modules.get(module), name, None)]
     )
+
+
+def is_open_file(value: object) -> bool:
+    return issubclass(type(value), io.IOBase) and type(value) not in (io.StringIO, io.BytesIO)
 
 
 def class_contents(cls: type) -> Contents:
@@ -141,8 +149,8 @@ def _code(value: Any) -> Contents | None:
     kind = type(value)
     if issubclass(kind, type):
         if is_users(value):  # with its members only where another class may have the same name
-            is_local = "<locals>" in value.__qualname__
-            return Contents([value.__qualname__, class_contents(value) if is_local else None])
+            members = None if is_importable(value) else class_contents(value)
+            return Contents([value.__module__, value.__qualname__, members])
         return Contents([_public_name(value)])
     if kind is Contents:
         return value  # type: ignore[no-any-return]
@@ -170,11 +178,11 @@ def _code(value: Any) -> Contents | None:
 def _function(function: FunctionType) -> Contents:
     code = function.__code__
     if is_user_path(code.co_filename):
-        core: list[Any] = [code if is_anonymous(code) else code.co_qualname]
+        module = function.__globals__.get("__name__")
+        core: list[Any] = [module, code if is_anonymous(code) else code.co_qualname]
     else:
         core = [_public_name(function)]
-        module = sys.modules.get(function.__module__)
-        if getattr(module, function.__name__, None) is function and not is_users(module):  # type: ignore[arg-type]
+        if is_importable(function) and not is_users(function):  # else it wraps the user's code
             return Contents(core)
     # A function also holds its defaults, its attributes, and the variables that it closes over.
     arguments = code.co_varnames[: code.co_argcount]
@@ -264,9 +272,8 @@ def _tensor(value: Any) -> Contents:
 
 def _pickled(value: Any) -> Contents:
     kind: Any = type(value)
-    is_file = issubclass(kind, io.IOBase) and kind not in (io.StringIO, io.BytesIO)
-    if is_file or value is os.environ or kind.__module__.partition(".")[0] in _MACHINERY:
-        return Contents([kind])
+    if is_open_file(value):
+        return Contents([kind, value.name])
     reducer = copyreg.dispatch_table.get(kind)
     reduced: Any = reducer(value) if reducer else kind.__reduce_ex__(value, 4)
     if isinstance(reduced, str):  # it is pickled by its name

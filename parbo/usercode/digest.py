@@ -8,29 +8,47 @@ from __future__ import annotations
 
 import hashlib
 import marshal
+import os
 from collections.abc import Generator
 from typing import Any
 
-from parbo.usercode.contents import Contents, contents
+from parbo.usercode.contents import Contents, contents, is_instance, is_open_file
 
 PLAIN = frozenset({type(None), bool, int, float, complex, str})
 _MARSHAL_VERSION = 2  # later ones show which strings are shared
 _DEEPEST = 200_000  # an object can make up new parts for ever as it is pickled
+# Objects of these packages serve one process, and hold its ids, clocks and handles.
+_MACHINERY = {"asyncio", "concurrent", "multiprocessing", "queue", "subprocess", "threading"}
+_MACHINERY |= {"logging", "loguru", "socket", "tempfile", "tqdm", "weakref", "_weakrefset"}
+_GENERATORS = (
+    "random.Random",
+    "numpy.random.Generator",
+    "numpy.random.RandomState",
+    "numpy.random.BitGenerator",
+    "numpy.random.SeedSequence",
+    "torch.Generator",
+)
 
 
-def digest(value: object) -> str:
-    """Sixteen hex digits. The user's classes and named functions count by name, not by code."""
-    return Digester().digest(value)
+def digest(value: object, *, is_exact: bool = False) -> str:
+    """Sixteen hex digits. The user's classes and named functions count by name, not by code.
+
+    Random generators, files, loggers and the like count by type alone, unless `is_exact`.
+    """
+    return Digester(is_exact).digest(value)
 
 
 class Digester:
     """Digests objects, and remembers each one so that shared data are read once."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_exact: bool = False) -> None:
+        self._is_exact = is_exact
         # By id. The object is kept beside its hash, so that its id cannot go to another.
         self._known: dict[int, tuple[object, bytes]] = {}
 
     def take_apart(self, value: object) -> Contents:
+        if not self._is_exact and type(value) not in (list, tuple, dict) and _is_passing(value):
+            return Contents([type(value)])
         return contents(value)
 
     def plain(self, items: list[Any]) -> bytes:
@@ -87,11 +105,18 @@ class Digester:
         return hashlib.sha256(self.plain(["set", *sorted(hashes)])).digest()
 
 
+def _is_passing(value: object) -> bool:
+    """Whether an object's state may differ between two runs of one script on the same data."""
+    if is_instance(value, *_GENERATORS) or is_open_file(value) or value is os.environ:
+        return True
+    return str(type(value).__module__).partition(".")[0] in _MACHINERY
+
+
 def _surface(value: object, levels: int = 2) -> str:
     """The plain values near the top of an object, by which objects can be put in order."""
     if type(value) in PLAIN:
         return str(marshal.dumps(value, _MARSHAL_VERSION))  # type: ignore[arg-type]
     if levels == 0 or type(value) in (set, frozenset):
         return ""
-    inside = contents(value)
+    inside = Digester().take_apart(value)
     return "".join(_surface(item, levels - 1) for item in (*inside.core, *inside.fields.values()))

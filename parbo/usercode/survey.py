@@ -14,14 +14,7 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from parbo.usercode import reach
-from parbo.usercode.contents import (
-    Contents,
-    class_contents,
-    contents,
-    is_anonymous,
-    is_instance,
-    is_users,
-)
+from parbo.usercode.contents import Contents, class_contents, is_anonymous, is_users
 from parbo.usercode.digest import PLAIN, Digester, digest
 from parbo.usercode.modules import is_user_path
 from parbo.usercode.source import code_digest, read_source, source_digest
@@ -29,14 +22,6 @@ from parbo.usercode.source import code_digest, read_source, source_digest
 Parts = dict[str, str]
 
 _MOST_PARTS = 400  # of one variable: enough for a large config, and small beside a journal
-_GENERATORS = (
-    "random.Random",
-    "numpy.random.Generator",
-    "numpy.random.RandomState",
-    "numpy.random.BitGenerator",
-    "numpy.random.SeedSequence",
-    "torch.Generator",
-)
 
 # By the id of a module's spec, which a reload replaces: the spec, and the file's digest back then.
 _first_read: dict[int, tuple[object, str]] = {}
@@ -106,19 +91,15 @@ class Survey(Digester):
 
     def take_apart(self, value: Any) -> Contents:
         kind = type(value)
-        if kind in (list, tuple, dict):
-            return contents(value)
-        if is_instance(value, *_GENERATORS):
-            return Contents([kind])
         if issubclass(kind, type) and is_users(value):
             self._note_class(value)
-            return Contents([value.__qualname__])
+            return Contents([value.__module__, value.__qualname__])
         if kind is FunctionType and is_user_path(value.__code__.co_filename):
             self._note_function(value)
         elif issubclass(kind, ModuleType) and is_users(value):  # as in getattr(models, name)
             for name in list(vars(value)):
                 self._note_global(vars(value), name)
-        return contents(value)
+        return super().take_apart(value)
 
     def _is_new(self, key: object, keep: object) -> bool:
         is_new = key not in self._noted
