@@ -36,7 +36,7 @@ def examine(place: Place, timeout: float | None, known_cause: str | None) -> tup
         report = (place.folder / CRASH_NAME).read_text(errors="replace").strip()
         (place.folder / CRASH_NAME).unlink()
     if TERMINATED in report:
-        return Outcome(time.time(), error="its process got SIGTERM", lost=True), collect_log(place)
+        return Outcome.failed(time.time(), "lost", "its process got SIGTERM"), collect_log(place)
     if report.startswith("Timeout"):
         cause = f"timeout: killed after trial_timeout of {timeout:g} s"
     elif report:
@@ -50,4 +50,4 @@ def examine(place: Place, timeout: float | None, known_cause: str | None) -> tup
     error = error_text(f"{stack}\n{cause}".strip())
     with suppress(OSError), (place.folder / LOG_NAME).open("a", encoding="utf-8") as log:
         print(error, file=log)
-    return Outcome(time.time(), error=error), collect_log(place)
+    return Outcome.failed(time.time(), "crashed", cause, stack), collect_log(place)

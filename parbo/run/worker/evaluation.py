@@ -10,12 +10,14 @@ from bdb import BdbQuit
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 from parbo.errors import Pruned, TrialFailed
+from parbo.record.cause import Cause, Kind, cause_of_exception, cause_of_text
 from parbo.record.results import Step, error_text, not_finite, read_metrics
 from parbo.run.worker.reporting import Reporter, Send
+from parbo.run.worker.trial import CurrentTrial as CurrentTrial
+from parbo.run.worker.trial import stand_in
 
 Objective = Callable[[dict[str, Any]], object]
 
@@ -23,24 +25,27 @@ LOG_NAME = "output.log"
 
 
 @dataclass(frozen=True)
-class CurrentTrial:
-    """The trial that an objective is evaluating. A trial that runs again keeps all three."""
-
-    id: int
-    seed: int
-    folder: Path
-
-
-@dataclass(frozen=True)
 class Outcome:
-    """Metrics, an early end or an error. `lost`: the error says nothing about the point."""
+    """How an attempt ended: with metrics, early, or with an error and its cause."""
 
     at: float
     metrics: dict[str, Any] | None = None
     error: str = ""
-    lost: bool = False
+    cause: Cause | None = None
     pruned: bool = False
     steps: Sequence[Step] = ()  # reported, but not yet sent
+    warning: str = ""  # about the objective, for the driver to show once
+
+    @property
+    def lost(self) -> bool:
+        """Whether the error says nothing about the point."""
+        return self.cause is not None and self.cause.kind == "lost"
+
+    @classmethod
+    def failed(cls, at: float, kind: Kind, summary: str, details: str = "") -> Outcome:
+        """A failure that was no exception."""
+        error = error_text(f"{details}\n{summary}".strip())
+        return cls(at, error=error, cause=Cause(kind, error_text(summary)))
 
 
 # Not a context variable: threads that the objective starts must see it too.
@@ -48,10 +53,8 @@ _current: tuple[CurrentTrial, Reporter] | None = None
 
 
 def current_trial() -> CurrentTrial:
-    """The `id`, `seed` and `folder` of the trial that is running in this process."""
-    if _current is None:
-        raise RuntimeError("no trial is running here; call current_trial() inside an objective")
-    return _current[0]
+    """The running trial. Outside one, a stand-in with a new empty folder."""
+    return stand_in(sys._getframe(1)) if _current is None else _current[0]
 
 
 def report(step: float, value: float) -> None:
@@ -100,18 +103,19 @@ def outcome_of(result: object, required: Sequence[str], at: float) -> Outcome:
     try:
         metrics = read_metrics(result, required)
     except (TypeError, ValueError) as error:
-        return Outcome(at, error=str(error))
+        return Outcome.failed(at, "shape", str(error))
     cause = not_finite(metrics, required)
-    return Outcome(at, error=cause) if cause else Outcome(at, metrics)
+    return Outcome.failed(at, "not_finite", cause) if cause else Outcome(at, metrics)
 
 
 def failure(error: BaseException) -> Outcome:
     """As text, because an exception may not survive pickling. The catching frame is left out."""
     if isinstance(error, TrialFailed):
-        return Outcome(time.time(), error=error_text(str(error)))
+        cause = error.cause or cause_of_text(str(error))
+        return Outcome(time.time(), error=error_text(str(error)), cause=cause)
     frames = error.__traceback__.tb_next if error.__traceback__ else None
     text = "".join(traceback.format_exception(type(error), error, frames)).rstrip()
-    return Outcome(time.time(), error=error_text(text))
+    return Outcome(time.time(), error=error_text(text), cause=cause_of_exception(error))
 
 
 def _copy_containers(value: Any) -> Any:

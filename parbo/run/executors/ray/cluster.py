@@ -24,6 +24,7 @@ _REFRESH_SECONDS = 1.0
 _ANSWER_SECONDS = 0.1
 _SILENT_HEAD_SECONDS = 20.0
 _FIRST_DEMAND = 64  # trials that an empty cluster is asked for; after that it doubles
+_ROUNDING = 1e-6  # 0.3 / 0.1 is a little less than 3
 _RAY_NAMES = {"cpu": "CPU", "gpu": "GPU", "memory_gb": "memory"}
 
 
@@ -31,6 +32,7 @@ def _in_ray_units(needs: Mapping[str, float]) -> dict[str, float]:
     return {
         _RAY_NAMES.get(name, name): int(amount * GIGABYTE) if name == "memory_gb" else amount
         for name, amount in needs.items()
+        if name != "nodes"
     }
 
 
@@ -45,9 +47,25 @@ def task_options(needs: Mapping[str, float]) -> dict[str, Any]:
 
 
 def trials_on(node: Node, needs: Mapping[str, float]) -> int:
+    """How many trials, or parts of trials on several nodes, fit on one node."""
     have = node["Resources"] if node["Alive"] else {}
     amounts = _in_ray_units(needs) or {"CPU": 1}
-    return min(int(have.get(name, 0) / amount + 1e-6) for name, amount in amounts.items())
+    return min(_times(name, amount, have.get(name, 0)) for name, amount in amounts.items())
+
+
+def _times(name: str, amount: float, supply: float) -> int:
+    if name == "GPU" and amount < 1:  # Ray never joins what is left of two GPUs
+        return int(supply) * int(1 / amount + _ROUNDING)
+    return int(supply / amount + _ROUNDING)
+
+
+def capacity_of(nodes: Iterable[Node], needs: Mapping[str, float]) -> int:
+    """How many trials fit at once. No trial has two of its parts on one node."""
+    rooms, parts = [trials_on(node, needs) for node in nodes], int(needs.get("nodes", 1))
+    trials = sum(rooms) // parts
+    while sum(min(room, trials) for room in rooms) < trials * parts:
+        trials -= 1
+    return trials
 
 
 def shortage(nodes: Iterable[Node], needs: Mapping[str, float]) -> str:

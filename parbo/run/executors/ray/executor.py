@@ -168,7 +168,7 @@ class RayExecutor:
         return examine.remote(flight.place, self._run.timeout, cause)
 
     def _lost(self, flight: _Flight, why: str) -> Message:
-        return flight.attempt, Outcome(self.now(), error=why, lost=True)
+        return flight.attempt, Outcome.failed(self.now(), "lost", why)
 
     def _on_dead_nodes(self) -> Iterator[Message]:
         """Ray waits minutes longer for the tasks of a node that it has itself declared dead."""
