@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from parbo.errors import Pruned as Pruned
     from parbo.errors import RunFailed as RunFailed
     from parbo.errors import SpaceExhausted as SpaceExhausted
+    from parbo.errors import Stop as Stop
     from parbo.errors import StudyInUse as StudyInUse
     from parbo.integrations.optimizer import Optimizer as Optimizer
     from parbo.record.trial import Trial as Trial
@@ -37,7 +38,7 @@ __version__ = "0.1.0"
 _NAMES = {
     "api": ["maximize", "minimize", "optimize"],
     "search.gp.settings": ["Acquisition", "BatchMethod"],
-    "errors": ["Pruned", "RunFailed", "SpaceExhausted", "StudyInUse"],
+    "errors": ["Pruned", "RunFailed", "SpaceExhausted", "Stop", "StudyInUse"],
     "integrations.optimizer": ["Optimizer"],
     "space.parameters": ["Choice", "Float", "Int", "Ordinal"],
     "search.state": ["Sampler", "SearchState"],

@@ -2,160 +2,247 @@
 
 from __future__ import annotations
 
-import dataclasses
+import copy
 import inspect
 import math
+import os
 import secrets
 import sys
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, ParamSpec, Protocol
+
+from msgspec import UNSET
+from msgspec.structs import asdict
 
 from parbo import checks
-from parbo.options import RunOptions
-from parbo.run.driver import Driver
+from parbo.options import RunOptions, show_keywords
+from parbo.record.events import Version
+from parbo.run.driver import Companion, Driver
 from parbo.run.executors.inline import InlineExecutor
-from parbo.run.executors.protocol import Executor
 from parbo.run.executors.ray.shipping import pack
 from parbo.run.interrupts import EXIT_CODES, Interrupts
 from parbo.run.worker.evaluation import Objective
 from parbo.run.worker.payload import Payload
-from parbo.search.bayes import BayesSampler
+from parbo.search.samplers import check_combination
 from parbo.space.space import Space, SpaceLike
-from parbo.study.study import PathLike, Study
-from parbo.usercode.fingerprint import version_of
+from parbo.space.values import keeping_forms
+from parbo.study.opening import Origin, define, sampler_for
+from parbo.study.study import Study, checked_for_queue
+from parbo.usercode import version as versions
 from parbo.views.progress import Progress
 
-_RUN_OPTIONS = [option.name for option in dataclasses.fields(RunOptions)]
-_STUDY_OPTIONS = [name for name in inspect.signature(Study).parameters if name != "space"]
-OPTIONS = [*_RUN_OPTIONS, *_STUDY_OPTIONS, "enqueue"]
+OPTIONS = list(RunOptions.__struct_fields__)
+
+_Keywords = ParamSpec("_Keywords")
 
 
+class _Search(Protocol[_Keywords]):
+    def __call__(
+        self,
+        objective: Objective,
+        space: SpaceLike,
+        *args: _Keywords.args,
+        **options: _Keywords.kwargs,
+    ) -> Study: ...
+
+
+def _takes(
+    options: Callable[_Keywords, RunOptions], without: str = ""
+) -> Callable[[Callable[..., Study]], _Search[_Keywords]]:
+    """Shows the options as a function's keywords, to editors and type checkers."""
+
+    def show(function: Callable[..., Study]) -> Callable[..., Study]:
+        show_keywords(function, RunOptions, without)
+        return function
+
+    return show
+
+
+@_takes(RunOptions, without="goals")
 def minimize(objective: Objective, space: SpaceLike, **options: Any) -> Study:
     """Search for the params at which `objective(params)` is lowest. See `optimize`."""
-    return optimize(objective, space, **_with_goal("min", options))
+    return run_study(objective, space, _with_goal("min", options))
 
 
+@_takes(RunOptions, without="goals")
 def maximize(objective: Objective, space: SpaceLike, **options: Any) -> Study:
     """Search for the params at which `objective(params)` is highest. See `optimize`."""
-    return optimize(objective, space, **_with_goal("max", options))
+    return run_study(objective, space, _with_goal("max", options))
 
 
-def _with_goal(direction: str, options: dict[str, Any]) -> dict[str, Any]:
-    if "goals" in options:
-        raise TypeError(f"{direction}imize has its own goal; call optimize to give goals")
-    return options | {"goals": direction}
-
-
-def optimize(
-    objective: Objective,
-    space: SpaceLike,
-    *,
-    goals: str | Mapping[str, str],
-    path: PathLike | None = None,
-    enqueue: Sequence[Mapping[str, Any]] = (),
-    **options: Any,
-) -> Study:
+@_takes(RunOptions)
+def optimize(objective: Objective, space: SpaceLike, **options: Any) -> Study:
     """Run a study on Ray and return it. A study that is already in `path` is resumed.
 
-    It stops at the first of `trials`, `time_limit` (seconds), `target` and `patience`. Trials run
-    as `workers`, `resources`, `trial_timeout`, `retries`, `synchronous` and `address` say, and
-    `callback` and `progress` follow them. The other options are those of `Study`.
+    `goals` is "min", "max", or one of them for each metric that the objective returns. The run
+    stops at the first of `trials`, `time_limit` (seconds), `target` and `patience`.
     """
-    _check_objective(objective)
-    space = Space(space)
-    run = check_options(space, options | {"goals": goals, "enqueue": enqueue})
-    options = {name: value for name, value in options.items() if name not in _RUN_OPTIONS}
-    payload = None if run.workers == 0 else pack(objective, space)
-    options.setdefault("objective_version", version_of(objective))
-    folder = new_folder(Path()) if path is None else path
-
-    with Study(space, goals=goals, path=folder, **options) as study:
-        for params in enqueue or ():
-            study.enqueue(params)
-        if run.progress or path is None:
-            print(f"parbo: the study is in {study.path}", file=sys.stderr)
-        _run(study, objective, payload, run)
-
-    if study.stop_reason in (*EXIT_CODES, "stopped"):
-        print(
-            f"parbo: {study.stop_reason}; all is saved. To resume, run it again with the path "
-            f"{study.path}",
-            file=sys.stderr,
-        )
-        if study.stop_reason not in ("interrupted", "stopped"):
-            raise SystemExit(EXIT_CODES[study.stop_reason])
-    return study
+    if options.get("goals") is None:
+        raise TypeError("optimize needs goals; write goals='min', or call minimize or maximize")
+    return run_study(objective, space, RunOptions.of(options))
 
 
-def check_options(space: Space, options: Mapping[str, Any]) -> RunOptions:
-    """Find every mistake in the options of `optimize`, before a folder is made or Ray starts."""
-    checks.all_of("option", options, OPTIONS)
-    run = RunOptions(**{name: options[name] for name in _RUN_OPTIONS if name in options})
-    in_memory = set(_STUDY_OPTIONS) - {"path", "warm_start"}  # Study checks these before it writes
-    study = Study(space, **{name: options[name] for name in in_memory if name in options})
-    if run.target is not None and len(study.history.goals) > 1:
-        raise ValueError("target needs one goal; stop by trials, time_limit or patience instead")
+def _with_goal(direction: str, options: dict[str, Any]) -> RunOptions:
+    if "goals" in options:
+        raise TypeError(f"{direction}imize has its own goal; call optimize to give goals")
+    return RunOptions.of(options | {"goals": direction})
+
+
+def check_options(space: Space, given: Mapping[str, Any]) -> RunOptions:
+    """Find every mistake in the options of a run, before anything is started."""
+    options = RunOptions.of(given)
+    _check_fit(space, options)
+    return options
+
+
+def _check_fit(space: Space, options: RunOptions) -> None:
+    """Refuse options that do not fit the space, or each other."""
+    check_combination(sampler_for(space, options), define(space, options, None, None))
+    valid = options.valid or None
     with checks.at("enqueue"):
-        enqueue = options.get("enqueue") or ()
-        if not isinstance(enqueue, list | tuple):
-            raise TypeError(f"expected a list of params, got {checks.show(enqueue)}; put it in [ ]")
-        for params in enqueue:
-            study.enqueue(params)
-    if options.get("valid") is not None and isinstance(options.get("sampler", ""), str):
-        study.ask()  # a rule that raises, or accepts nothing
-    is_finite = space.size < math.inf or options.get("sampler") == "grid"
-    if not run.has_limit and (options.get("allow_repeats") or not is_finite):
+        for params in options.enqueue or ():
+            checked_for_queue(space, valid, params)
+    if valid is not None and isinstance(options.sampler, str):
+        Study(space, valid=valid, sampler="random").ask()  # a rule that raises, or accepts nothing
+    limits = options.trials, options.time_limit, options.target, options.patience
+    is_finite = space.size < math.inf or options.sampler == "grid"
+    if limits == (None,) * 4 and (options.allow_repeats or not is_finite):
         raise ValueError("nothing would end this run; give trials, time_limit, target or patience")
-    return run
 
 
 def new_folder(parent: Path) -> Path:
     return parent / "parbo-runs" / f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}"
 
 
-def _run(study: Study, objective: Objective, payload: Payload | None, run: RunOptions) -> None:
+def run_study(
+    objective: Objective,
+    space: SpaceLike,
+    options: RunOptions,
+    version: Version | None = None,
+    companions: Sequence[Companion] = (),
+) -> Study:
+    """What `optimize` does. A `version` stands in for the digests of the objective."""
+    check_objective(objective)
+    space = Space(space)
+    _check_fit(space, options)
+    payload = None if options.workers == 0 else pack(objective, space)
+    is_digested = version is None and options.objective_version is None
+    choices = [value for kind in space.searched.values() for value in getattr(kind, "values", ())]
+    held = [*choices, *space.fixed.values()]
+    if options.objective_version is None:
+        parts = versions.parts_of(objective, *held) if version is None else version.parts
+        version = Version(parts, _option_digests(options))
+    origin = Origin(version, *this_job())
+    announces = options.progress or options.path is None
+    options = copy.copy(options)
+    options.path = new_folder(Path()) if options.path is None else options.path
+
+    with Study.of(space, options, origin) as study, ExitStack() as stack:
+        history = study.history
+        if is_resumed := bool(history.run or history.finished):
+            _say(f"resuming the study in {study.path}, which has {_results(history.results)}")
+        elif announces:
+            _say(f"the study is in {study.path}")
+        study.enqueue_default()
+        for params in options.enqueue or ():
+            study.enqueue(params)
+        if payload is None:  # the objective may alter what it is given, and what it holds
+            stack.enter_context(keeping_forms(choices, space.fixed.values()))
+        if payload is None and is_digested:
+            stack.enter_context(versions.own_changes(objective, *held))
+        _drive(study, objective, payload, options, origin, companions)
+
+    reason, began = history.stop_reason, history.run.at if history.run else 0.0
+    if reason in (*EXIT_CODES, "stopped"):
+        _say(f"{reason}; all is saved. To resume, run it again with the path {study.path}")
+        if reason not in ("interrupted", "stopped"):
+            raise SystemExit(EXIT_CODES[reason])
+    elif is_resumed and all((trial.ended or 0.0) < began for trial in history.trials.values()):
+        remedy = "widen the space" if reason == "exhausted" else f"change {reason}"
+        _say(f"nothing was left to run; {remedy} to go on")
+    return study
+
+
+def _option_digests(options: RunOptions) -> dict[str, str]:
+    given = {name: value for name, value in asdict(options).items() if value is not UNSET}
+    return versions.option_digests(given)
+
+
+def _say(text: str) -> None:
+    print(f"parbo: {text}", file=sys.stderr)
+
+
+def _results(count: int) -> str:
+    return f"{count} result{'' if count == 1 else 's'}"
+
+
+def this_job() -> tuple[str | None, str | None]:
+    """The job that this run is part of, and what tells this start of it from the others."""
+    if job := os.environ.get("PARBO_JOB"):  # a submitted job runs its sweep once at each start
+        return job, secrets.token_hex(4)
+    if job := os.environ.get("SLURM_JOB_ID"):
+        return job, os.environ.get("SLURM_RESTART_COUNT", "0")
+    return None, None
+
+
+def _drive(
+    study: Study,
+    objective: Objective,
+    payload: Payload | None,
+    options: RunOptions,
+    origin: Origin,
+    companions: Sequence[Companion],
+) -> None:
+    history, trials_folder = study.history, study.history.folders.root
     assert study.path is not None
     assert study.journal is not None
-    history, trials_folder = study.history, study.path / "trials"
+    assert trials_folder is not None
     trials_folder.mkdir(exist_ok=True)
     with ExitStack() as stack:
         stack.enter_context(study.journal.exclusively())
         stack.callback(setattr, study, "clock", study.clock)
         interrupts = stack.enter_context(Interrupts(study.path))
-        executor: Executor = InlineExecutor(
-            objective, history.goals.required, trials_folder, interrupts
+        progress = Progress(history, options.progress, live=payload is not None)
+        driver_of = partial(
+            Driver,
+            study,
+            options=options,
+            interruption=lambda: interrupts.reason,
+            show=progress.show,
+            companions=companions,
+            origin=origin,
         )
-        is_over = (run.reached(history) or run.out_of_patience(history)) and history.results
-        if payload is not None and not is_over:  # a finished study needs no Ray
+        if payload is None:
+            inline = InlineExecutor(objective, history.goals.required, trials_folder, interrupts)
+            driver = driver_of(inline)
+            inline.meanwhile = driver.attend
+        else:
+            from parbo.run.executors.ray.connection import connect
+            from parbo.run.executors.ray.executor import RayExecutor
+
+            needs = options.resources
+            on_ray = RayExecutor(history, trials_folder, needs, options.trial_timeout)
+            driver = driver_of(on_ray)
+            if driver.end_without_trials():
+                return
             try:
-                executor = stack.enter_context(_on_ray(study, payload, trials_folder, run))
+                preload = getattr(study.sampler, "preload", None)
+                stack.enter_context(connect(options.address, needs, options.workers, preload))
+                stack.enter_context(on_ray.open(payload))
             except Exception:
-                if interrupts.reason is None:  # else the signal reached Ray too, as it started
-                    raise
+                if not (interrupts.reason and driver.end_without_trials()):
+                    raise  # else the signal reached Ray too, as it started
+                return
             interrupts.install()
-        progress = stack.enter_context(Progress(history, run.progress, live=payload is not None))
-        Driver(
-            study, executor, run, interruption=lambda: interrupts.reason, show=progress.show
-        ).run()
+        with progress:
+            driver.run()
 
 
-@contextmanager
-def _on_ray(
-    study: Study, payload: Payload, trials_folder: Path, run: RunOptions
-) -> Iterator[Executor]:
-    from parbo.run.executors.ray.connection import connect
-    from parbo.run.executors.ray.executor import RayExecutor
-
-    meanwhile = study.sampler.preload if isinstance(study.sampler, BayesSampler) else None
-    executor = RayExecutor(study.history, trials_folder, run.resources, run.trial_timeout)
-    with connect(run.address, run.resources, run.workers, meanwhile), executor.open(payload):
-        yield executor
-
-
-def _check_objective(objective: object) -> None:
+def check_objective(objective: object) -> None:
     if not callable(objective):
         raise TypeError(
             f"the objective must be a function of the params, got {checks.show(objective)}; "

@@ -5,11 +5,12 @@ from __future__ import annotations
 import difflib
 import math
 import numbers
+import os
 import reprlib
 import sys
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
-from typing import cast
+from typing import Any, cast
 
 _SHORT = reprlib.Repr()
 _SHORT.maxstring = _SHORT.maxother = 80
@@ -65,6 +66,35 @@ def flag(name: str, value: object) -> bool:
     if not isinstance(value, bool):
         raise TypeError(f"{name} must be true or false, got {show(value)}")
     return value
+
+
+def text(name: str, value: object) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"{name} must be text, got {show(value)}")
+    return value
+
+
+def function(name: str, value: object) -> object:
+    if not callable(value):
+        raise TypeError(f"{name} must be a function, got {show(value)}")
+    return value
+
+
+def path(name: str, value: object) -> str | os.PathLike[str]:
+    if not isinstance(value, str | os.PathLike) or not os.fspath(value):
+        raise TypeError(f"{name} must name a file or a folder, got {show(value)}")
+    return value
+
+
+def obeys(valid: Callable[[dict[str, Any]], object], params: dict[str, Any]) -> bool:
+    """What the user's rule says of these params."""
+    try:
+        return bool(valid(params))
+    except Exception as error:
+        raise ValueError(
+            f"valid raised {error!r} at {show(params)}; it must answer for all "
+            "params, in which inactive parameters are absent"
+        ) from error
 
 
 def suggest(word: object, known: Collection[str]) -> str:

@@ -1,91 +1,207 @@
-"""The options of a run, checked where they are given."""
+"""Every option, declared once. Signatures, the sweep file and the flags all come from here."""
 
-from __future__ import annotations
+import inspect
+import os
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
+from typing import Annotated, Any, NamedTuple, Self, get_type_hints
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from msgspec import UNSET, Struct, UnsetType
 
 from parbo import checks
-from parbo.record.history import History
-from parbo.record.trial import Trial
-from parbo.study.study import MOST_TRIALS
+from parbo.record.goals import check_constraints, check_goals
+from parbo.record.trial import MOST_TRIALS, Trial
+from parbo.search.gp.settings import AcquisitionLike, BatchMethodLike, KernelLike
+
+PathLike = str | os.PathLike[str]
 
 MOST_WORKERS = 10_000
+# A `Study` keeps the stored value of these if it is given none. A run then removes it.
+WHOLE_QUESTION = ("valid", "constraints", "max_step", "learn_from")
 
-_LONGEST_TIMEOUT = 10**8
+_LONGEST_TIMEOUT = 10**8  # seconds; the watchdog's timer overflows not far above
 
 
-@dataclass
-class RunOptions:
-    trials: int | None = None
-    time_limit: float | None = None
-    target: float | None = None
-    patience: int | None = None
-    workers: int | None = None
-    resources: Mapping[str, float] = field(default_factory=dict)
-    trial_timeout: float | None = None
-    retries: int = 0
-    synchronous: bool = False
-    address: str | None = None
-    callback: Callable[[Trial], object] | None = None
-    progress: bool = True
+class Option(NamedTuple):
+    """What an option means. `check` gets its name and any value but None, and tidies that."""
+
+    help: str
+    check: Callable[[str, Any], Any] | None = None  # None where the search checks it
+    flag: Any = None  # the type of its flag of `parbo run`, or a tuple of choices
+    names_code: bool = False  # whether a sweep file may give it as "train.py:name"
+    shapes_search: bool = False  # whether the journal keeps it, for `parbo ask`
+
+
+def _count(least: int, most: float = float("inf")) -> Callable[[str, Any], int]:
+    return partial(checks.whole, least=least, most=most)
+
+
+def _seconds(name: str, value: object) -> float:
+    return checks.positive(f"{name} (seconds)", value)
+
+
+def _timeout(name: str, value: object) -> float:
+    return min(_seconds(name, value), _LONGEST_TIMEOUT)
+
+
+def _paths(name: str, value: Any) -> list[PathLike]:
+    paths = list(value) if isinstance(value, list | tuple) else [value]
+    return [checks.path(name, path) for path in paths]
+
+
+def _list_of_params(name: str, value: object) -> Any:
+    if not isinstance(value, list | tuple):
+        raise TypeError(
+            f"{name}: expected a list of params, got {checks.show(value)}; put it in [ ]"
+        )
+    return value
+
+
+def _search(help: str, check: Any = None, **more: Any) -> Option:
+    return Option(help, check, shapes_search=True, **more)
+
+
+class StudyOptions(Struct, kw_only=True):
+    """The options of `Study`. One that is `UNSET` keeps the value that the study has stored."""
+
+    goals: Annotated[
+        str | Mapping[str, str] | UnsetType,
+        Option('"min", "max", or one of them for each metric.', lambda _, v: check_goals(v)),
+    ] = UNSET
+    seed: Annotated[int | None, Option("Seed of the search.", _count(0), int)] = None
+    path: Annotated[
+        PathLike | None, Option("The study's folder; a study there is resumed.", flag=os.PathLike)
+    ] = None
+    sampler: Annotated[
+        str | Any, _search("How to search.", flag=("bayes", "random", "grid"), names_code=True)
+    ] = "bayes"
+    initial_trials: Annotated[int | None, _search("The size of the space-filling start.")] = None
+    grid_points: Annotated[int | None, _search("Points per range, for the grid.")] = None
+    acquisition: Annotated[AcquisitionLike | None, _search("What makes a point promising.")] = None
+    batch_method: Annotated[
+        BatchMethodLike | None, _search("How proposals keep away from running trials.")
+    ] = None
+    kernel: Annotated[KernelLike | None, _search("The GP's kernel.", names_code=True)] = None
+    valid: Annotated[
+        Callable[[dict[str, Any]], object] | UnsetType | None,
+        Option("A rule on params; what it refuses never runs.", checks.function, names_code=True),
+    ] = UNSET
+    constraints: Annotated[
+        Mapping[str, Any] | UnsetType | None,
+        Option("Bounds on metrics.", lambda _, value: check_constraints(value)),
+    ] = UNSET
+    max_step: Annotated[
+        float | UnsetType | None,
+        Option("The last step of a full trial. Turns on early stopping.", checks.positive),
+    ] = UNSET
+    allow_repeats: Annotated[bool, _search("A point may be proposed again.", checks.flag)] = False
+    warm_start: Annotated[
+        PathLike | None, Option("Results of the same objective: a study or a CSV file.")
+    ] = None
+    learn_from: Annotated[
+        PathLike | Sequence[PathLike] | UnsetType | None,
+        Option("A study or CSV file of a related objective; may be repeated.", _paths, list),
+    ] = UNSET
+    allow_changes: Annotated[
+        bool, Option("Resume a changed objective, and keep its results.", checks.flag, bool)
+    ] = False
+    objective_version: Annotated[
+        str | None, Option("Text that stands for the objective, in place of a digest.", checks.text)
+    ] = None
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any]) -> Self:
+        """As the constructor, but a misspelt name gets a suggestion."""
+        checks.all_of("option", given, cls.__struct_fields__)
+        return cls(**given)
 
     def __post_init__(self) -> None:
-        if self.trials is not None:
-            self.trials = checks.whole("trials", self.trials, 1, MOST_TRIALS)
-        if self.time_limit is not None:
-            self.time_limit = checks.positive("time_limit (seconds)", self.time_limit)
-        if self.target is not None:
-            self.target = checks.number("target", self.target)
-        if self.patience is not None:
-            self.patience = checks.whole("patience", self.patience, 1)
-        if self.workers is not None:
-            self.workers = checks.whole("workers", self.workers, 0, MOST_WORKERS)
-        if self.trial_timeout is not None:
-            seconds = checks.positive("trial_timeout (seconds)", self.trial_timeout)
-            self.trial_timeout = min(seconds, _LONGEST_TIMEOUT)
-        self.retries = checks.whole("retries", self.retries, 0)
+        for name, option in declared(type(self)).items():
+            value = getattr(self, name)
+            is_absent = value is UNSET or (value is None and option.check is not checks.flag)
+            if option.check is not None and not is_absent:
+                setattr(self, name, option.check(name, value))
+
+
+class RunOptions(StudyOptions, kw_only=True):
+    """The options of `optimize` and of a sweep file, which state the whole question."""
+
+    trials: Annotated[
+        int | None, Option("Stop when the study has this many trials.", _count(1, MOST_TRIALS), int)
+    ] = None
+    time_limit: Annotated[
+        float | None, Option("Stop when it has run for this many seconds.", _seconds, float)
+    ] = None
+    target: Annotated[
+        float | None, Option("Stop when a result is this good.", checks.number, float)
+    ] = None
+    patience: Annotated[
+        int | None, Option("Stop after this many trials without improvement.", _count(1), int)
+    ] = None
+    workers: Annotated[
+        int | None,
+        Option("Trials at once; 0 runs them in this process.", _count(0, MOST_WORKERS), int),
+    ] = None
+    resources: Annotated[Mapping[str, float], Option("What one trial needs.")] = {}
+    trial_timeout: Annotated[
+        float | None, Option("Kill a trial after this many seconds.", _timeout, float)
+    ] = None
+    retries: Annotated[int, Option("Run a failed trial again this many times.", _count(0), int)] = 0
+    synchronous: Annotated[bool, Option("Wait for a whole batch each time.", checks.flag)] = False
+    address: Annotated[str | None, Option("A Ray cluster's host:port.", checks.text, str)] = None
+    enqueue: Annotated[
+        Sequence[Mapping[str, Any]], Option("Params to try first.", _list_of_params)
+    ] = ()
+    callback: Annotated[
+        Callable[[Trial], object] | None,
+        Option("Called with each finished trial.", checks.function, names_code=True),
+    ] = None
+    progress: Annotated[bool, Option("Show progress on standard error.", checks.flag)] = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in WHOLE_QUESTION:
+            if getattr(self, name) is UNSET:
+                setattr(self, name, None)
+        self.retries = checks.whole("retries", self.retries)
         with checks.at("resources"):
             self.resources = _check_resources(self.resources)
-        checks.flag("synchronous", self.synchronous)
-        checks.flag("progress", self.progress)
-        if not isinstance(self.address, str | None):
-            raise TypeError(f"address must be 'host:port', got {checks.show(self.address)}")
-        if self.callback is not None and not callable(self.callback):
-            raise TypeError(f"callback must be a function, got {checks.show(self.callback)}")
         for name in ("trial_timeout", "address"):
             if self.workers == 0 and getattr(self, name) is not None:
                 raise ValueError(
                     f"{name} needs Ray, and workers=0 runs in this process; "
                     f"set workers to 1 or more, or drop {name}"
                 )
+        if self.workers == 0 and self.resources.get("nodes", 1) > 1:
+            raise ValueError("resources: several nodes need Ray; set workers to 1 or more")
+        if self.target is not None and isinstance(self.goals, dict) and len(self.goals) > 1:
+            raise ValueError("target needs one goal; stop by trials, time_limit or patience")
 
-    @property
-    def has_limit(self) -> bool:
-        return any(
-            x is not None for x in (self.trials, self.time_limit, self.target, self.patience)
-        )
 
-    def reached(self, history: History, now: float | None = None) -> str | None:
-        """The limit, if any, that ends the run even while trials are running."""
-        best = None if history.best is None else history.best.value
-        target = self.target
-        if best is not None and target is not None and history.loss(best) <= history.loss(target):
-            return "target"
-        if history.finished >= (self.trials or MOST_TRIALS):
-            return "trials"
-        if self.time_limit is not None and history.seconds(now) >= self.time_limit:
-            return "time_limit"
-        return None
+@cache
+def declared(kind: type[StudyOptions] = RunOptions) -> dict[str, Option]:
+    """The options of a `Study` or of a run, by name."""
+    hints = get_type_hints(kind, include_extras=True)
+    return {name: hints[name].__metadata__[0] for name in kind.__struct_fields__}
 
-    def out_of_patience(self, history: History) -> bool:
-        return self.patience is not None and history.since_best >= self.patience
+
+def show_keywords(function: Any, kind: type[StudyOptions], without: str = "") -> None:
+    """Put the options in place of a function's `**options`, for `help` and for notebooks."""
+    signature, types = inspect.signature(function), get_type_hints(kind)
+    own = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
+    options = [
+        parameter.replace(annotation=types[name])
+        for name, parameter in inspect.signature(kind).parameters.items()
+        if name != without
+    ]
+    function.__signature__ = signature.replace(parameters=[*own, *options])
 
 
 _OTHER_SPELLINGS = {
     "cpu": ("cpu", "cpus", "num_cpus", "cores"),
     "gpu": ("gpu", "gpus", "num_gpus"),
     "memory_gb": ("memory_gb", "memory", "mem", "ram", "mem_gb", "memory_mb"),
+    "nodes": ("nodes", "node", "num_nodes", "nnodes"),
 }
 
 
@@ -103,4 +219,6 @@ def _check_resources(resources: object) -> dict[str, float]:
         checked[str(name)] = checks.number(str(name), amount, 0)
         if name != "memory_gb" and amount > 1 and amount % 1:
             raise ValueError(f"{name} above 1 must be whole, got {amount:g}; round it up")
+    if checks.whole("nodes", checked.get("nodes", 1), 1) == 1:
+        checked.pop("nodes", None)
     return {name: amount for name, amount in checked.items() if amount}

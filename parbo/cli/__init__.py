@@ -1,17 +1,20 @@
-"""The command line. Each command imports what it needs, so that the others start at once."""
+"""The command line. Each command imports what it needs, so that the others start at once.
+It may import every other folder.
+"""
 
 from __future__ import annotations
 
 import gc
 import logging
 import sys
+import traceback
 from contextlib import suppress
 from typing import Any
 
 import click
 
 from parbo import __version__
-from parbo.cli import by_hand, dashboard, export, jobs, run, status, submit
+from parbo.cli import by_hand, dashboard, export, jobs, run, status, steer, submit
 from parbo.errors import RunFailed
 from parbo.run.interrupts import EXIT_CODES
 
@@ -30,13 +33,24 @@ class _Commands(click.Group):
         except KeyboardInterrupt:
             ctx.exit(EXIT_CODES["interrupted"])
         except (ValueError, TypeError) as error:
+            _reraise_if_users(error)
             click.echo(f"parbo: {' '.join(str(error).splitlines())}", err=True)
             ctx.exit(2)
         except BrokenPipeError:
             raise  # click ends quietly
         except (RunFailed, OSError) as error:
+            _reraise_if_users(error)
             click.echo(f"parbo: {error}", err=True)
             ctx.exit(1)
+
+
+def _reraise_if_users(error: Exception) -> None:
+    """An error from the user's own code, such as a callback, needs its traceback."""
+    from parbo.usercode.modules import is_user_path
+
+    frames = traceback.extract_tb(error.__traceback__)
+    if any(is_user_path(frame.filename) and frame.filename[0] != "<" for frame in frames):
+        raise error
 
 
 @click.group(
@@ -44,7 +58,10 @@ class _Commands(click.Group):
     commands=[
         run.run,
         status.status,
-        status.stop,
+        steer.stop,
+        steer.enqueue,
+        steer.set_limits,
+        steer.retry,
         dashboard.dashboard,
         export.export,
         by_hand.ask,
@@ -69,6 +86,7 @@ def main() -> None:
       parbo status runs/svm
       parbo dashboard runs/svm
       parbo export runs/svm > trials.csv
+      parbo set runs/svm --trials 400
       parbo stop runs/svm
     """
     gc.set_threshold(50_000)  # replaying a journal makes many objects and no cycles

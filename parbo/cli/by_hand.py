@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import json
 import time
 from pathlib import Path
@@ -14,11 +13,10 @@ from parbo.cli.arguments import is_sweep_file, study_argument, study_folder
 from parbo.errors import SpaceExhausted, StudyInUse
 
 if TYPE_CHECKING:
-    from parbo.record.history import History
+    from parbo.record.events import Definition
+    from parbo.space.space import Space
     from parbo.study.study import Study
 
-# The sweep file's options that a journal does not hold, so that `ask` on the folder obeys them.
-_SEARCH_FILE = "search.json"
 _WAIT_SECONDS = 120
 
 
@@ -36,10 +34,12 @@ def ask(source: Path, count: int) -> None:
       parbo ask runs/bread --count 4
     """
     from parbo.record.trial import trial_seed
+    from parbo.run.commands import Obedience
     from parbo.views.export import plain
 
     folder = study_folder(source)
     with _from_sweep(source, folder) if is_sweep_file(source) else _for_asking(folder) as study:
+        Obedience(study).obey()
         try:
             trials = study.ask_batch(count)
         except SpaceExhausted as error:
@@ -54,7 +54,10 @@ def ask(source: Path, count: int) -> None:
 @click.argument("trial_id", metavar="ID", type=int)
 @click.argument("result", required=False)
 @click.option("--failed", metavar="WHY", help="Record that the trial has no result.")
-def tell(folder: Path, trial_id: int, result: str | None, failed: str | None) -> None:
+@click.option("--replace", is_flag=True, help="Correct the result of a trial that has finished.")
+def tell(
+    folder: Path, trial_id: int, result: str | None, failed: str | None, replace: bool
+) -> None:
     """Record the result of a trial that ask proposed. RESULT is a number or a JSON object.
 
     \b
@@ -62,65 +65,75 @@ def tell(folder: Path, trial_id: int, result: str | None, failed: str | None) ->
       parbo tell runs/bread 0 7.5
       parbo tell runs/bread 1 '{"taste": 8, "hours": 14}'
       parbo tell runs/bread 2 --failed "the oven broke"
+      parbo tell runs/bread 0 6.5 --replace
     """
     from parbo import checks
-    from parbo.record.journal import read_history
     from parbo.sweep.command import read_result
     from parbo.views import text
 
     if (result is None) == (failed is None):
         raise ValueError(f"give either the result of trial {trial_id}, or --failed and the reason")
+    if replace and failed is not None:
+        raise ValueError("--replace needs a result; to withdraw one, replace it with nan")
     value = None if result is None else read_result(result)
     if result is not None and value is None:
         raise ValueError(
             f"the result {checks.show(result)} is neither a number nor a JSON object; "
             "write 0.25 or '{\"loss\": 0.25}'"
         )
-    with _from_folder(folder, read_history(folder)) as study:
-        trial = study.tell(trial_id, value) if failed is None else study.fail(trial_id, failed)
+    with _open(_stored_space(_definition(folder)), {"path": folder}) as study:
+        if failed is None:
+            trial = study.tell(trial_id, value, replace=replace)
+        else:
+            trial = study.fail(trial_id, failed)
     outcome = text.outcome_text(study.history, trial)
     click.echo(f"{outcome} | {text.lead_text(study.history)}")
 
 
 def _from_sweep(file: Path, folder: Path) -> Study:
+    """The file states the whole question, so what it leaves out is removed from the study."""
     from parbo import checks
-    from parbo.study.study import Study
+    from parbo.options import WHOLE_QUESTION, StudyOptions, declared
     from parbo.sweep import file as sweep
 
     found = sweep.read(file, needs_objective=False)
-    accepted = inspect.signature(Study).parameters
-    options = {name: value for name, value in found.options.items() if name in accepted}
+    options = {name: v for name, v in found.options.items() if name in declared(StudyOptions)}
     with checks.at(str(file)):
-        loaded = found.with_code(options)
-        study = _open(found.space, loaded | {"path": folder})
+        options = dict.fromkeys(WHOLE_QUESTION) | found.with_code(options) | {"path": folder}
+        study = _open(found.space, options)
+        study.enqueue_default()
         for params in found.options.get("enqueue", ()):
             study.enqueue(params)
-    stored = ("path", "goals", "seed", "constraints", "max_step", "allow_changes", "warm_start")
-    search = {name: value for name, value in options.items() if name not in stored}
-    (folder / _SEARCH_FILE).write_text(json.dumps(search))
     return study
 
 
 def _for_asking(folder: Path) -> Study:
-    from parbo.record.journal import read_history
+    from parbo.study.format_1 import search_options
 
-    file, history = folder / _SEARCH_FILE, read_history(folder)
-    search = json.loads(file.read_bytes()) if file.is_file() else {}
-    code = [name for name, value in search.items() if isinstance(value, str) and ":" in value]
-    if code or history.definition.has_rule:
+    definition = _definition(folder)
+    search = search_options(definition, folder)
+    code = [name for name, value in search.items() if value is None]
+    if code or definition.has_rule:
         raise ValueError(
             f"the study in {folder} uses code for {[*code, 'valid'][0]!r}, and opening a folder "
             "runs none; give its sweep file instead"
         )
-    return _from_folder(folder, history, **search)
+    return _open(_stored_space(definition), search | {"path": folder})
 
 
-def _from_folder(folder: Path, history: History, /, **search: Any) -> Study:
-    stored = {n: getattr(history.definition, n) for n in ("goals", "constraints", "max_step")}
-    return _open(history.space, search | stored | {"path": folder})
+def _definition(folder: Path) -> Definition:
+    from parbo.record.journal import read_definition
+
+    return read_definition(folder)
 
 
-def _open(space: Any, options: dict[str, Any]) -> Study:
+def _stored_space(definition: Definition) -> Space:
+    from parbo.space.space import Space
+
+    return Space.from_description(definition.space)
+
+
+def _open(space: Space, options: dict[str, Any]) -> Study:
     """Waits its turn behind other asks and tells, but not behind a driver."""
     from parbo.record.journal import read_history
     from parbo.study.study import Study
@@ -130,6 +143,5 @@ def _open(space: Any, options: dict[str, Any]) -> Study:
         try:
             return Study(space, **options)
         except StudyInUse:
-            history = read_history(options["path"])
-            if (history.run and not history.stop_reason) or time.monotonic() > deadline:
+            if read_history(options["path"]).runs.is_open or time.monotonic() > deadline:
                 raise

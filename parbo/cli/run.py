@@ -11,23 +11,13 @@ from typing import Any
 
 import click
 
+from parbo.cli.arguments import flags
 from parbo.run.interrupts import EXIT_CODES
 
 
 @click.command()
 @click.argument("file", type=Path)
-@click.option("--trials", type=int, help="Stop when the study has this many trials.")
-@click.option("--time-limit", type=float, help="Stop when it has run for this many seconds.")
-@click.option("--target", type=float, help="Stop when a result is this good.")
-@click.option("--patience", type=int, help="Stop after this many trials without improvement.")
-@click.option("--workers", type=int, help="Trials at once; 0 runs them in this process.")
-@click.option("--trial-timeout", type=float, help="Kill a trial after this many seconds.")
-@click.option("--retries", type=int, help="Run a failed trial again this many times.")
-@click.option("--sampler", type=click.Choice(["bayes", "random", "grid"]), help="How to search.")
-@click.option("--path", type=Path, help="The study's folder; a study there is resumed.")
-@click.option("--seed", type=int, help="Seed of the search.")
-@click.option("--address", help="A Ray cluster's host:port.")
-@click.option("--allow-changes", is_flag=True, default=None, help="Resume a changed objective.")
+@flags()
 @click.option("-q", "--quiet", "progress", flag_value=False, default=None, help="No progress.")
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON, for scripts.")
 def run(file: Path, as_json: bool, **overrides: Any) -> None:
@@ -44,7 +34,7 @@ def run(file: Path, as_json: bool, **overrides: Any) -> None:
     from parbo.views.text import status_data, status_text
 
     with redirect_stdout(sys.stderr):  # standard output is for the result
-        study = sweep.read(file).run(**{k: v for k, v in overrides.items() if v is not None})
+        study = sweep.read(file).run(**{k: v for k, v in overrides.items() if v not in (None, ())})
     facts = study.history, None, time.time()
     data = status_data(*facts) | {"path": str(study.path)}
     click.echo(json.dumps(data, indent=2) if as_json else status_text(*facts))

@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 
 from parbo import checks
-from parbo.api import OPTIONS, new_folder, optimize
+from parbo.api import new_folder, optimize
+from parbo.options import StudyOptions, declared
 from parbo.record.trial import FINISHED
 from parbo.run.worker.evaluation import Objective
 from parbo.search.state import Sampler
 from parbo.space.space import Params, Space, SpaceLike
+from parbo.study.opening import sampler_for
 from parbo.study.study import Study
 
 
@@ -30,7 +32,7 @@ class Optimizer:
         maximize: bool = False,
         **options: Any,
     ) -> None:
-        checks.all_of("option", options, OPTIONS)
+        checks.all_of("option", options, declared())
         self.study: Study | None = None
         self._objective = score_func
         self._space = Space(space)
@@ -40,7 +42,7 @@ class Optimizer:
             "initial_trials": r_min,
             "grid_points": num_grid,
         }
-        Study(self._space, **search)  # so that a mistake fails on this line
+        sampler_for(self._space, StudyOptions(**search))  # so that a mistake fails on this line
         if "seed" not in options:  # lets np.random.seed(0) beforehand fix the search
             search["seed"] = int(np.random.randint(2**31))  # noqa: NPY002
         self._options: dict[str, Any] = search | {"path": new_folder(Path())} | options

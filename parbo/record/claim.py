@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import logging
 import os
-import socket
+import tempfile
 import time
-from contextlib import suppress
+from functools import cache, lru_cache
 from pathlib import Path
 
 import psutil
@@ -19,11 +19,11 @@ logger = logging.getLogger("parbo")
 # Every writer of a folder must use the same lease, so it is part of the study's format.
 LEASE_SECONDS = 20.0
 _HEARTBEAT_SECONDS = 1.0
-_CONTAINER = "?pidns-"
-_NO_CONTAINER = 0xEFFFFFFC  # the first PID namespace of Linux
 
 
 class Claim:
+    """A writer's hold on a study's folder, and what a reader can tell of it."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._path = folder / "writer.lock"
@@ -37,14 +37,14 @@ class Claim:
     def acquire(self) -> None:
         """Take the claim: at once from a dead process on this host, else after its lease."""
         self.release()
-        first_seen = self._heartbeat()
+        first_seen = _heartbeat(self._path)
         began, warned = time.monotonic(), False
         while True:
             try:
                 self._lease.acquire(timeout=0.2)
                 return
             except Timeout:
-                seen, is_alive = self._heartbeat(), self._is_alive_here()
+                seen, is_alive = _heartbeat(self._path), self._is_alive_here()
             if is_alive or (first_seen is not None and seen not in (None, first_seen)):
                 raise self.refusal()
             first_seen, waited = seen, time.monotonic() - began
@@ -71,12 +71,13 @@ class Claim:
         )
 
     def writer(self) -> str | None:
-        """The live holder, in words, as far as a reader can tell without waiting."""
-        owner, heartbeat = self._lease.owner, self._heartbeat()
-        # Twice the lease leaves room for clocks that differ between hosts.
-        if owner is None or heartbeat is None or time.time() - heartbeat > 2 * LEASE_SECONDS:
+        """The live holder, in words."""
+        heartbeat, is_alive = _heartbeat(self._path), self._is_alive_here()
+        if heartbeat is None or is_alive is False or self._lease.owner is None:
             return None
-        return None if self._is_alive_here() is False else self._describe()
+        # This clock may differ from the file server's, so an old date alone proves nothing.
+        looks_fresh = abs(time.time() - heartbeat) < LEASE_SECONDS
+        return self._describe() if looks_fresh or _beats_again(self._path, heartbeat) else None
 
     def _is_alive_here(self) -> bool | None:
         """None unless the holder is on this host."""
@@ -92,19 +93,28 @@ class Claim:
         owner = self._lease.owner
         if owner is None:
             return "another process"
-        return f"process {owner.pid} on {owner.hostname.partition(_CONTAINER)[0]}"
-
-    def _heartbeat(self) -> float | None:
-        try:
-            with self._path.open("rb") as file:  # opening makes NFS drop its cached attributes
-                return os.fstat(file.fileno()).st_mtime
-        except FileNotFoundError:
-            return None
+        host = owner.hostname.partition("?")[0]  # what follows tells containers apart
+        return f"process {owner.pid} on {host}"
 
 
-def _this_host() -> str:
+def _heartbeat(path: Path) -> float | None:
+    try:
+        with path.open("rb") as file:  # opening makes NFS drop its cached attributes
+            return os.fstat(file.fileno()).st_mtime
+    except FileNotFoundError:
+        return None
+
+
+@lru_cache(maxsize=16)  # a dashboard asks about a dead writer again and again
+def _beats_again(path: Path, last: float) -> bool:
+    deadline = time.monotonic() + 2 * _HEARTBEAT_SECONDS
+    while (seen := _heartbeat(path)) == last and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return seen not in (None, last)
+
+
+@cache
+def _this_host() -> str | None:
     """As a lease records it: containers may share a name, but not their process ids."""
-    with suppress(OSError):
-        if (namespace := os.stat("/proc/self/ns/pid").st_ino) != _NO_CONTAINER:
-            return f"{socket.gethostname()}{_CONTAINER}{namespace:x}"
-    return socket.gethostname()
+    with tempfile.TemporaryDirectory() as folder, SoftFileLease(Path(folder, "lease")) as lease:
+        return lease.owner and lease.owner.hostname

@@ -1,4 +1,4 @@
-"""What makes a result good: the goals, the constraints, and the trials that lead by them."""
+"""What makes a result good: the goals and the constraints."""
 
 from __future__ import annotations
 
@@ -6,15 +6,15 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from parbo import checks
-from parbo.record.trial import Bounds, Definition, Direction, Trial
+from parbo.record.events import Bounds, Definition, Direction
 
 MOST_METRICS = 20  # goals, and constraints: each has a GP
 
 
 class Goals:
+    """A definition's goals, each with its sign, and its constraints, each with its bounds."""
+
     def __init__(self, definition: Definition) -> None:
         self.signs = {name: -1 if way == "max" else 1 for name, way in definition.goals.items()}
         self.bounds = {
@@ -33,30 +33,12 @@ class Goals:
     def is_feasible(self, metrics: Mapping[str, Any]) -> bool:
         return all(low <= metrics[name] <= high for name, (low, high) in self.bounds.items())
 
-
-class Front:
-    """The feasible trials that no other beats on every goal. With one goal, that is the best."""
-
-    def __init__(self, goals: Goals) -> None:
-        self.trials: list[Trial] = []
-        self._goals = goals
-        self._losses = np.empty((0, len(goals)))
-
-    def admit(self, trial: Trial) -> bool:
-        """Add a done trial if it belongs. Of equals, the first stays."""
-        if not all(name in trial.metrics for name in self._goals.required):
-            return False  # from before a definition whose own record is damaged
-        losses = self._goals.losses(trial.metrics)
-        if len(losses) == 1 and self.trials and self._losses[0, 0] <= losses[0]:
-            return False  # the common case, without NumPy's overhead
-        if not self._goals.is_feasible(trial.metrics) or (self._losses <= losses).all(1).any():
-            return False
-        stays = (self._losses < losses).any(axis=1)
-        if not stays.all():
-            self.trials = [self.trials[index] for index in np.flatnonzero(stays)]
-        self.trials.append(trial)
-        self._losses = np.vstack([self._losses[stays], losses])
-        return True
+    def violation(self, metrics: Mapping[str, Any]) -> float:
+        """By how much the metrics miss their bounds, in all. Zero if they are feasible."""
+        return sum(
+            max(low - metrics[name], metrics[name] - high, 0.0)
+            for name, (low, high) in self.bounds.items()
+        )
 
 
 def check_goals(goals: object) -> dict[str, Direction]:

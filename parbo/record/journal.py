@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import fcntl
 import logging
 import os
 import re
 import weakref
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar
@@ -18,8 +19,8 @@ import msgspec
 from parbo import checks
 from parbo.errors import StudyInUse
 from parbo.record.claim import Claim
+from parbo.record.events import FORMAT, Definition, Event, Record, Report, Trust
 from parbo.record.history import History
-from parbo.record.trial import FORMAT, Definition, Event, Record, Report
 
 logger = logging.getLogger("parbo")
 
@@ -33,6 +34,8 @@ _FORMAT = re.compile(rb'\{\s*"event":\s*"study",\s*"format":\s*(\d{1,9})')
 
 @dataclass
 class Contents:
+    """A journal's whole events, and how its file ends."""
+
     events: list[Event] = field(default_factory=list)
     damaged_lines: list[int] = field(default_factory=list)
     size: int = 0
@@ -68,7 +71,7 @@ def _salvage(line: bytes) -> list[Event]:
     return [event for event in found if event is not None]
 
 
-def read(folder: Path, *, writer_is_live: bool = False) -> Contents:
+def read(folder: Path, *, as_writer: bool = False) -> Contents:
     """Every whole event. Damage is logged with its line and skipped."""
     path, contents, formats = folder / NAME, Contents(), []
     with path.open("rb") as file:
@@ -83,7 +86,8 @@ def read(folder: Path, *, writer_is_live: bool = False) -> Contents:
                 contents.events.append(event)
             elif text:
                 contents.events += _salvage(text)
-                if not (contents.ends_mid_line and writer_is_live):
+                # A reader may meet a line that is being written just now.
+                if as_writer or not (contents.ends_mid_line and Claim(folder).writer()):
                     contents.damaged_lines.append(number)
     # A newer format may have another checksum, but next to a sound header a broken one is damage.
     any_sound = any(sound for sound, _ in formats)
@@ -104,7 +108,15 @@ def _is_in_passing(event: Event) -> bool:
     """Whether losing the event to a power cut would cost nothing, so that it needs no fsync."""
     if isinstance(event, Record):
         return event.state == "running" or event.imported
-    return isinstance(event, Report)
+    return isinstance(event, Report | Trust)
+
+
+def _sync(descriptor: int) -> None:
+    os.fsync(descriptor)
+    # On macOS fsync stops at the drive's cache. Network file systems refuse the full sync.
+    if full_sync := getattr(fcntl, "F_FULLFSYNC", None):
+        with suppress(OSError):
+            fcntl.fcntl(descriptor, full_sync)
 
 
 def check_path(path: object, what: str = "a folder") -> Path:
@@ -122,14 +134,27 @@ def find(folder: Path) -> Path:
 
 def read_history(folder: Path) -> History:
     """For a reader: it takes no claim and writes nothing."""
-    path = find(folder)
-    contents = read(folder, writer_is_live=Claim(folder).writer() is not None)
-    if contents.definition is None:
+    find(folder)
+    contents = read(folder)
+    return History(_required(contents.definition, folder), contents.events, folder=folder)
+
+
+def read_definition(folder: Path) -> Definition:
+    """The latest definition, without the cost of a replay."""
+    with find(folder).open("rb") as file:
+        found = [_decode(line.strip()) for line in file if _FORMAT.match(line)]
+    if found and isinstance(found[-1], Definition):
+        return found[-1]
+    return _required(read(folder).definition, folder)  # which copes with damage
+
+
+def _required(definition: Definition | None, folder: Path) -> Definition:
+    if definition is None:
         raise ValueError(
-            f"{path} has no definition of the study; run the study again with this path, "
-            "which writes one and keeps the trials"
+            f"{folder / NAME} has no definition of the study; run the study again with this "
+            "path, which writes one and keeps the trials"
         )
-    return History(contents.definition, contents.events)
+    return definition
 
 
 class Journal:
@@ -154,7 +179,7 @@ class Journal:
                 f"path: cannot keep a study in {self.folder} ({error.strerror}); "
                 "name a folder that you can write to"
             ) from None
-        contents = read(self.folder)
+        contents = read(self.folder, as_writer=True)
         self._size, self._ends_mid_line = contents.size, contents.ends_mid_line
         return contents
 
@@ -198,7 +223,7 @@ class Journal:
                     self._ends_mid_line = not data[:written].endswith(b"\n")
                     data = data[written:]
                 if not _is_in_passing(event):
-                    os.fsync(file.fileno())
+                    _sync(file.fileno())
         except OSError as error:
             raise OSError(
                 error.errno,

@@ -1,18 +1,19 @@
-"""Trials, and the events that a journal holds."""
+"""A trial, as users see it."""
 
 from __future__ import annotations
 
 import hashlib
+from pathlib import Path
 from typing import Any, Literal, NoReturn
 
 from msgspec import Struct
 
-FORMAT = 1
+from parbo.record.cause import Cause
 
 State = Literal["waiting", "running", "done", "pruned", "failed"]
-Direction = Literal["min", "max"]
-Bounds = tuple[float | None, float | None]
 FINISHED = ("done", "pruned", "failed")
+
+MOST_TRIALS = 1_000_000
 
 
 class FrozenDict(dict[str, Any]):
@@ -46,6 +47,13 @@ class Trial(Struct, frozen=True):
     ended: float | None
     node: str | None
     imported: bool = False  # by a warm start, and so outside the budget
+    cause: Cause | None = None  # of its error
+    location: str | None = None  # its folder as text, since a Path for each slows a replay
+
+    @property
+    def folder(self) -> Path | None:
+        """Where the trial wrote. None in a study without a path, and for an imported result."""
+        return None if self.location is None else Path(self.location)
 
     def __hash__(self) -> int:
         return hash((self.id, self.state))
@@ -57,61 +65,7 @@ def trial_seed(study_seed: int, trial_id: int) -> int:
     return (start + trial_id * 2654435761) % 2**31  # an odd multiplier repeats no residue
 
 
-class _Event(Struct, frozen=True, omit_defaults=True, tag_field="event"):
-    pass
+def __getattr__(name: str) -> Any:
+    from parbo.record import events
 
-
-class Definition(_Event, frozen=True, tag="study"):
-    """What is being optimized. A resume that changes it writes a new one."""
-
-    format: int
-    space: dict[str, dict[str, Any]]
-    goals: dict[str, Direction]
-    seed: int
-    objective: str | None = None  # a fingerprint of its code
-    constraints: dict[str, Bounds] = {}
-    max_step: float | None = None
-    has_rule: bool = False  # whether it was ever given `valid`, which a journal cannot hold
-
-
-class Record(_Event, frozen=True, tag="trial"):
-    """The whole of a trial as it now is, so that no record depends on an earlier one."""
-
-    id: int
-    state: State
-    params: dict[str, Any]
-    at: float
-    metrics: dict[str, Any] = {}
-    error: str | None = None
-    started: float | None = None
-    ended: float | None = None
-    node: str | None = None
-    imported: bool = False
-
-
-class Report(_Event, frozen=True, tag="report"):
-    """Steps of a running trial with their values. None stands for one that is not finite."""
-
-    id: int
-    steps: list[tuple[float, float | None]]
-    at: float
-
-
-class Drop(_Event, frozen=True, tag="drop"):
-    """A trial without a result that a changed space can no longer run."""
-
-    id: int
-
-
-class RunStart(_Event, frozen=True, tag="start"):
-    at: float
-    trials: int | None = None
-    time_limit: float | None = None
-
-
-class RunStop(_Event, frozen=True, tag="stop"):
-    at: float
-    reason: str
-
-
-Event = Definition | Record | Report | Drop | RunStart | RunStop
+    return getattr(events, name)

@@ -2,40 +2,42 @@
 
 from __future__ import annotations
 
-import errno
 import logging
-import math
-import re
-import shutil
-from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from typing import Literal
 
-from parbo.errors import RunFailed, SpaceExhausted
+from msgspec.structs import replace
+
+from parbo.errors import SpaceExhausted, Stop
 from parbo.options import RunOptions
-from parbo.record.results import Step, cause_of
-from parbo.record.trial import RunStart, RunStop, Trial, trial_seed
+from parbo.record.events import Note, RunStart, RunStop, Version
+from parbo.record.results import Step
+from parbo.record.trial import Trial, trial_seed
+from parbo.run.commands import Obedience
 from parbo.run.executors.protocol import Attempt, Executor, Started
+from parbo.run.failures import MOST_LOSSES, FailurePolicy
+from parbo.run.limits import Limits
+from parbo.run.probes import Probes
 from parbo.run.worker.evaluation import Outcome
-from parbo.search.bayes import BayesSampler
-from parbo.study.study import MOST_TRIALS, Study
+from parbo.study.opening import UNKNOWN, Origin
+from parbo.study.resume import new_version_note
+from parbo.study.study import Study
 
 logger = logging.getLogger("parbo")
 
-MOST_LOSSES = 10  # times that a trial may be lost in one run before it is taken for the cause
+_BUDGETS = ("trials", "time_limit", "patience", "exhausted")
 
-_FEWEST_ROUNDS = 4  # the default number of workers leaves the model this many rounds to learn
-_FULL_DISK_BYTES = 2**20
-_FAILURES_TO_GIVE_UP = 16
-_BUGS_TO_GIVE_UP = 5
-_BUG = re.compile(
-    r"(Name|UnboundLocal|Attribute|Key|Type|Import|ModuleNotFound|Syntax|FileNotFound)Error"
-    r"|the result is None"
-)
-_WRONG_SHAPE = re.compile("the result .*( has no '|; return a dict)")  # whatever its numbers
+# Called on every pass of the loop, so it must not block.
+Companion = Callable[["Driver"], object]
 
 
 class Driver:
+    """Runs a study's trials on an executor until a limit is reached.
+
+    `interruption` gives a reason to stop at once, and `show` hears of each finished trial.
+    """
+
     def __init__(
         self,
         study: Study,
@@ -44,180 +46,214 @@ class Driver:
         *,
         interruption: Callable[[], str | None] = lambda: None,
         show: Callable[[Trial | None], None] = lambda finished: None,
+        companions: Sequence[Companion] = (),
+        origin: Origin = UNKNOWN,
     ) -> None:
-        self._study = study
-        self._history = study.history
-        self._executor = executor
-        self._options = options
-        self._interruption = interruption
-        self._show = show
-        self._budget = options.trials or MOST_TRIALS
+        self.study, self.history = study, study.history
+        self._executor, self._options = executor, options
+        self._interruption, self._show, self._companions = interruption, show, companions
+        limits = options.trials, options.time_limit, options.workers
+        self._planned = RunStart(0.0, *limits, origin.job, origin.job_start)
+        learns = getattr(study.sampler, "learns", False)
+        self._limits = Limits(study.history, options, self._planned, learns)
+        self._failures = FailurePolicy(study, options.retries)
+        self._probes = Probes(study, executor)
+        self._commands = Obedience(study, self._cancel)
         self._running: dict[int, Attempt] = {}
-        self._losses: Counter[int] = Counter()
-        self._retries: Counter[int] = Counter()
-        self._exhausted = False
-        self._any_result = False
-        self._early_errors: list[str] = []  # of the trials that failed before the first result
-        self._failures_to_give_up = _FAILURES_TO_GIVE_UP
+        self._is_exhausted = False
+        self._is_stopped = False  # by the callback
+        study.clock = executor.now
+        self._failures.requeue_after_failed_run()
+        self._probes.take_back_unexamined()
+        self._requeue_running()
+
+    def end_without_trials(self) -> bool:
+        """End the run at once if it is to run nothing. That needs only the executor's clock."""
+        limit = self._limits.reached(None) or self._limits.holding(running=0)
+        reason = self._interruption() or (None if self._commands.are_waiting() else limit)
+        if reason is None:
+            return False
+        self._begin()
+        self._end(reason)
+        return True
 
     def run(self) -> None:
         """Run until a limit is reached, and leave the reason in `study.stop_reason`."""
         self._begin()
         try:
-            while (reason := self._reason_to_stop()) is None:
+            while True:
+                self.attend()
                 self._fill()
-                if self._reason_to_stop() is None:
-                    self._receive(self._seconds_left())
+                for companion in self._companions:
+                    companion(self)
+                if reason := self._reason_to_stop():
+                    break
+                self._receive(self._seconds_to_wait())
                 self._show(None)
             self._receive(0.0, stopping=True)
         except BaseException:
             with suppress(OSError, ValueError):  # the journal may be the very cause
                 self._end("error")
             raise
-        nothing_worked = self._early_errors and not self._history.results
-        is_limit = reason in ("trials", "time_limit", "exhausted")
-        self._end("failed" if nothing_worked and is_limit else reason)
-        if self._history.stop_reason == "failed":
-            error = RunFailed(
-                f"all {len(self._early_errors)} trials of this run failed; mend the objective and "
-                f"run it again. The first error:\n{self._early_errors[0]}"
-            )
-            error.study = self._study
+        self._end("failed" if self._failures.nothing_worked and reason in _BUDGETS else reason)
+        if self.history.stop_reason in ("failed", "outage"):
+            error = self._probes.error() if reason == "outage" else self._failures.error()
+            error.study = self.study
             raise error
 
+    def attend(self) -> None:
+        """What cannot wait for a trial that runs in this process to end."""
+        self._commands.obey()
+        self._probes.end_the_survivors()
+
+    def wanted_workers(self) -> int:
+        """How many trials and probes could run at once just now."""
+        busy = len(self._running) + len(self._probes.running)
+        return busy if self._reason_to_hold() else max(self._limits.workers(), busy)
+
+    def note(self, topic: Literal["node", "job"], subject: str, state: str, text: str) -> None:
+        """Record something that happened around the trials."""
+        self.study.record(Note(self._executor.now(), topic, subject, state, text))
+
+    def new_version(self, version: Version, changed: list[str]) -> None:
+        """Record that some parts of the objective have changed under the run."""
+        changes = [f"{name} has changed" for name in changed]
+        old = self.history.definition
+        digests = old.version and replace(old.version, parts=version.parts)
+        new = replace(old, version=digests, generation=old.generation + 1)
+        self.study.record(new_version_note(new, changes, self._executor.now()))
+        self.study.record(new)
+
     def _begin(self) -> None:
-        study = self._study
-        study.clock = self._executor.now
-        # After a run in which all failed, the mend may be outside the code: a package, a file.
-        if self._history.stop_reason == "failed":
-            assert self._history.run is not None
-            since = self._history.run.at if self._history.results else -math.inf
-            for trial in study.trials:
-                if trial.state == "failed" and (trial.ended or 0) >= since:
-                    self._failures_to_give_up += 1  # or every run would end at the same points
-                    study.requeue(trial)
-        self._requeue_running()
-        study.record(RunStart(study.clock(), self._options.trials, self._options.time_limit))
+        self.study.record(replace(self._planned, at=self._executor.now()))
 
     def _end(self, reason: str) -> None:
         self._requeue_running()
-        self._study.record(RunStop(self._executor.now(), reason))
+        self.study.record(RunStop(self._executor.now(), reason))
+        self._probes.end_all()
 
     def _requeue_running(self) -> None:
-        for trial in self._study.trials:
-            if trial.state == "running":
-                self._study.requeue(trial)
-
-    def _seconds_left(self) -> float:
-        limit = self._options.time_limit
-        return math.inf if limit is None else limit - self._history.seconds(self._executor.now())
+        for trial_id in sorted(self.history.running.keys() - self.history.asked_by_hand):
+            self.study.requeue(trial_id)
 
     def _reason_to_stop(self) -> str | None:
-        return self._reason_to_cancel() or (None if self._running else self._reason_to_hold())
+        if reason := self._reason_to_cancel():
+            return reason
+        if self._awaits_trials() or self._probes.running:
+            return None
+        if self._probes.is_outage:
+            return "outage"
+        return None if self._probes.has_doubts else self._reason_to_hold()
+
+    def _awaits_trials(self) -> bool:
+        """After `parbo set` has lowered the budget, some that are running may not be needed."""
+        return bool(self._running) and self._limits.trials_left > 0
 
     def _reason_to_cancel(self) -> str | None:
         """A reason to stop that does not wait for running trials."""
-        return self._interruption() or self._options.reached(self._history, self._executor.now())
+        stopped = "stopped" if self._is_stopped else None
+        return self._interruption() or stopped or self._limits.reached(self._executor.now())
 
     def _reason_to_hold(self) -> str | None:
         """A reason to start nothing more. A trial that is still running may yet remove it."""
-        if self._history.finished + len(self._running) >= self._budget:
-            return "trials"
-        if self._options.out_of_patience(self._history):
-            return "patience"
-        if not self._any_result and _hopeless(self._early_errors, self._failures_to_give_up):
+        if reason := self._limits.holding(len(self._running)):
+            return reason
+        if self._failures.is_hopeless and not self._probes.may_blame_a_node:
             return "failed"
-        return "exhausted" if self._exhausted else None
+        return "exhausted" if self._is_exhausted and not self.history.waiting else None
 
-    def _wanted_workers(self) -> int:
-        wanted = self._options.workers
-        if wanted is None:
-            learns = isinstance(self._study.sampler, BayesSampler)
-            wanted = math.ceil(self._budget / _FEWEST_ROUNDS) if learns else self._budget
-        return min(max(wanted, 1), self._budget - self._history.finished)
+    def _seconds_to_wait(self) -> float:
+        now = self._executor.now()
+        return max(min(self._limits.seconds_left(now), self._probes.next_deadline - now), 0.0)
 
     def _fill(self) -> None:
-        if self._options.synchronous and self._running:
+        if self._reason_to_cancel():
             return
-        wanted = self._wanted_workers()
-        workers = min(wanted, self._executor.capacity(wanted))
-        while len(self._running) < workers and not (
+        self._probes.tend(is_ending=not self._awaits_trials() and bool(self._reason_to_hold()))
+        if self._probes.pauses_all or (self._options.synchronous and self._running):
+            return
+        wanted = self._limits.workers()
+        free = min(wanted, self._executor.capacity(wanted)) - len(self._probes.running)
+        while len(self._running) < free and not (
             self._reason_to_cancel() or self._reason_to_hold()
         ):
             try:
-                self._submit(self._study.ask())
+                self._submit(self.study.ask())
             except SpaceExhausted:
-                self._exhausted = True
+                self._is_exhausted = True
 
     def _submit(self, trial: Trial) -> None:
-        seed = trial_seed(self._history.definition.seed, trial.id)
         self._running[trial.id] = attempt = Attempt(
-            trial.id, dict(trial.params), seed, str(trial.id)
+            trial.id,
+            self.study.space.nest(trial.params),
+            trial_seed(self.history.definition.seed, trial.id),
+            folder=str(trial.id),
+            fresh_starts=self.history.folders.fresh_starts[trial.id],
         )
         self._executor.submit(attempt)
 
+    def _cancel(self, trial_id: int) -> None:
+        if attempt := self._running.pop(trial_id, None):
+            self._executor.cancel(attempt)
+
     def _receive(self, seconds: float, stopping: bool = False) -> None:
-        finished = []
-        for attempt, news in self._executor.wait(max(seconds, 0.0), self._judge):
-            if self._running.get(attempt.trial_id) is not attempt:
-                continue  # late or repeated: the trial has moved on
-            if isinstance(news, Started):
-                self._study.mark_started(attempt.trial_id, news.node, news.at)
-            elif news.error and (stopping or self._interruption()):
+        finished: list[Trial] = []
+        for attempt, news in self._executor.wait(seconds, self._judge):
+            if isinstance(news, Outcome) and not hasattr(news, "cause"):
+                from parbo.record.cause import cause_of_text
+
+                found = cause_of_text(news.error) if news.error else None
+                object.__setattr__(news, "cause", found)
+            if isinstance(news, Outcome) and news.error and (stopping or self._interruption()):
                 continue  # whatever is stopping the run may have ended it; it will run again
+            if attempt in self._probes.running:
+                self._probes.hear(attempt, news)
+            elif self._running.get(attempt.trial_id) is not attempt:
+                continue  # late or repeated: the trial has moved on
+            elif isinstance(news, Started):
+                self.study.mark_started(attempt.trial_id, news.node, news.at)
             elif trial := self._conclude(attempt.trial_id, news):
                 finished.append(trial)
-        for trial in finished:  # after all are saved, since a callback may raise
-            self._show(trial)
-            if self._options.callback is not None:
-                self._options.callback(trial)
+        for trial in [*self._commands.take_stopped(), *finished]:  # now that all are saved
+            self._announce(trial)
 
     def _judge(self, attempt: Attempt, steps: list[Step]) -> bool:
+        if attempt in self._probes.running:
+            return self._probes.goes_on(attempt, steps)
         if self._running.get(attempt.trial_id) is not attempt:
             return False
-        self._study.record_steps(attempt.trial_id, steps)
-        return not self._study.is_hopeless(attempt.trial_id)
+        self.study.record_steps(attempt.trial_id, steps)
+        return not self.study.is_hopeless(attempt.trial_id)
 
     def _conclude(self, trial_id: int, outcome: Outcome) -> Trial | None:
+        """Record how an attempt ended. Returns the trial, unless it runs again."""
         del self._running[trial_id]
+        is_retry = trial_id in self.history.retried
         if outcome.steps:
-            self._study.record_steps(trial_id, outcome.steps)
+            self.study.record_steps(trial_id, outcome.steps)
         if outcome.pruned:
-            trial = self._study.prune(trial_id, ended=outcome.at)
-            self._any_result |= trial.state == "pruned"
-            if trial.error and not self._any_result:
-                self._early_errors.append(trial.error)
-            return trial
-        if outcome.metrics is not None:
-            self._any_result = True
-            return self._study.tell(trial_id, outcome.metrics, ended=outcome.at)
-        self._check_disk(outcome.error)
-        tally, most = (
-            (self._losses, MOST_LOSSES) if outcome.lost else (self._retries, self._options.retries)
-        )
-        tally[trial_id] += 1
-        if tally[trial_id] <= most:
-            logger.warning("trial %d runs again: %s", trial_id, cause_of(outcome.error))
-            self._submit(self._history.trials[trial_id])
+            trial = self.study.prune(trial_id, ended=outcome.at)
+        elif outcome.metrics is not None:
+            trial = self.study.tell(trial_id, outcome.metrics, ended=outcome.at)
+        elif self._failures.runs_again(trial_id, outcome):
+            self.study.requeue(trial_id)
             return None
-        error = f"lost {tally[trial_id]} times: {outcome.error}" if outcome.lost else outcome.error
-        if not self._any_result:
-            self._early_errors.append(error)
-        return self._study.fail(trial_id, error, ended=outcome.at)
+        else:
+            error = f"lost {MOST_LOSSES + 1} times: " * outcome.lost + outcome.error
+            trial = self.study.fail(trial_id, error, ended=outcome.at, cause=outcome.cause)
+        if is_retry and outcome.cause is not None:
+            text = f"its retry failed, so its old result stands: {outcome.cause.summary}"
+            logger.warning("trial %d: %s", trial_id, text)
+            self.study.record(Note(outcome.at, "retry", str(trial_id), "failed", text))
+            return None
+        self._failures.follow(trial)
+        self._probes.follow(trial)
+        return trial
 
-    def _check_disk(self, error: str) -> None:
-        """A trial that meets a full disk first would fail, and so would all that follow."""
-        path = self._study.path
-        if path and "No space left" in error and shutil.disk_usage(path).free < _FULL_DISK_BYTES:
-            raise OSError(
-                errno.ENOSPC, f"No space left on the disk of {path}; free some and resume"
-            )
-
-
-def _hopeless(errors: list[str], most: int) -> bool:
-    """Whether these first errors mean a broken objective, rather than a bad region of the space."""
-    if len(errors) >= most:
-        return True
-    causes = set(map(cause_of, errors))
-    is_one_bug = len(causes) == 1 and all(map(_BUG.match, causes))
-    return len(errors) >= _BUGS_TO_GIVE_UP and (is_one_bug or all(map(_WRONG_SHAPE.match, causes)))
+    def _announce(self, trial: Trial) -> None:
+        self._show(trial)
+        if self._options.callback is not None:
+            try:
+                self._options.callback(trial)
+            except Stop:
+                self._is_stopped = True

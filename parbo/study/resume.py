@@ -2,48 +2,92 @@
 
 from __future__ import annotations
 
+import logging
+
+from msgspec.structs import replace
+
 from parbo import checks
+from parbo.record.events import Definition, Drop, Event, Note, Record
 from parbo.record.history import History
-from parbo.record.trial import Definition, Drop, Event, Record
-from parbo.space.space import Params, Space
-from parbo.usercode.fingerprint import same_version
+from parbo.space.space import Space
+from parbo.study import format_1
+from parbo.usercode import version
+
+logger = logging.getLogger("parbo")
+
+_MOST_NAMED = 5  # differences in one message
 
 
-def reconcile(history: History, new: Definition, allow_changes: bool, now: float) -> list[Event]:
-    """The events that bring `history`, replayed under the new space, to `new`; or a refusal."""
-    old, space = history.definition, history.space
+def with_stored_values(old: Definition, new: Definition, space: Space) -> Definition:
+    """`new`, with what a replay needs to read the old trials in its space."""
+    added = {name: value for name, value in space.defaults.items() if name not in old.space}
+    return replace(
+        new,
+        generation=old.generation,
+        assumed=space.store(added) | old.assumed,
+        renamed=old.renamed or format_1.renamed_objects(old, new),
+        has_old_forms=format_1.keeps_old_forms(old, new),
+    )
+
+
+def reconcile(
+    history: History, new: Definition, now: float, *, allow_changes: bool, is_requeue: bool
+) -> list[Event]:
+    """The events that bring `history`, replayed in the new space, to `new`; or a refusal.
+
+    `is_requeue` says that a scheduler has started the same job again. Nobody is there to decide
+    then, so a change is recorded and the job goes on.
+    """
+    old = history.definition
     if repr(old) == repr(new):  # as text, because Python finds 1, 1.0 and True equal
         return []
-    changes = _changes(old, new)
     if history.counts["done"]:
         _refuse_conflicts(history, new)
-        if changes and history.results and not allow_changes:
-            raise ValueError(
-                f"{changes[0]} since its {history.results} results, and old and new results "
-                "would mix; use another path, or set allow_changes to keep them"
-            )
+    changes = _fixed_changes(old, new) + _objective_changes(old, new)
+    if changes and history.results and not (allow_changes or is_requeue):
+        raise ValueError(_refusal(history, new, changes))
+    is_unchecked = format_1.has_old_digest(old, new)
+    if is_unchecked:
+        logger.warning(
+            "this study was stored by parbo 0.1, whose digest of the objective cannot be compared "
+            "with today's; the objective is accepted this once, and checked from now on"
+        )
     events: list[Event] = []
-    for trial in history.trials.values():
+    # Without results, an objective that cannot be compared has probably been mended.
+    if changes or (is_unchecked and not history.results):
+        new = replace(new, generation=old.generation + 1)
+        if changes and history.results:
+            events.append(new_version_note(new, changes, now))
+    is_new_version = new.generation != old.generation
+    # The definition comes last, so that a resume that is cut short here is done again.
+    return [*_unfinished_trials(history, is_new_version, now), *events, new]
+
+
+def new_version_note(new: Definition, changes: list[str], now: float) -> Note:
+    """Say in the log, and in a note for `parbo status`, that the objective has changed."""
+    text = f"{_listed(changes)}; earlier results are kept, and marked as from an earlier version"
+    logger.warning("a new version of the objective: %s", text)
+    return Note(now, "version", str(new.generation + 1), "changed", text)
+
+
+def _unfinished_trials(history: History, is_new_version: bool, now: float) -> list[Event]:
+    """Drop what the space can no longer run, and give failures a chance under a new version."""
+    space = history.space
+    events: list[Event] = []
+    for trial in map(history.attempt, history.trials):
         if trial.state in ("done", "pruned"):
             continue
         if not space.contains(trial.params):
-            if trial.state != "failed" or changes or not history.counts["done"]:
+            if trial.state != "failed" or is_new_version or not history.counts["done"]:
                 events.append(Drop(trial.id))
-        elif trial.state == "failed" and changes:
+        elif trial.state == "failed" and is_new_version:
             events.append(Record(trial.id, "waiting", space.store(trial.params), now))
-    return [*events, new]  # last, so that a resume cut short here is done again
+    return events
 
 
-def _fixed(definition: Definition) -> dict[str, str]:
-    return {
-        name: repr(table["fixed"]) for name, table in definition.space.items() if "fixed" in table
-    }
-
-
-def _changes(old: Definition, new: Definition) -> list[str]:
-    """The differences that alter what a result means."""
-    was, now = _fixed(old), _fixed(new)
-    changes = [
+def _fixed_changes(old: Definition, new: Definition) -> list[str]:
+    was, now = format_1.fixed_forms(old, new.renamed), format_1.fixed_forms(new, {})
+    return [
         f"the fixed value {name!r} has changed (from "
         f"{was.get(name, 'searched' if name in old.space else 'absent')[:60]} to "
         f"{now.get(name, 'absent')[:60]})"
@@ -51,40 +95,79 @@ def _changes(old: Definition, new: Definition) -> list[str]:
         # Old results stay true when a fixed parameter becomes a searched one.
         if was.get(name) != now.get(name) and (name in now or name not in new.space)
     ]
-    if old.objective is not None and not same_version(old.objective, new.objective):
-        changes.append("the objective's code has changed, or a value that it holds,")
-    return changes
+
+
+def _objective_changes(old: Definition, new: Definition) -> list[str]:
+    if (old.objective is None and old.version is None) or format_1.has_old_digest(old, new):
+        return []
+    if old.version is not None and new.version is not None:
+        was, now = old.version, new.version
+        names = version.changes(was.parts, was.options, now.parts, now.options)
+        return [f"{name} has changed" for name in names]
+    if old.objective == new.objective:
+        return []
+    return [f"objective_version has changed (from {old.objective!r} to {new.objective!r})"]
+
+
+def _listed(changes: list[str]) -> str:
+    more = len(changes) - _MOST_NAMED
+    return ", ".join(changes[:_MOST_NAMED]) + (f", and {more} more" if more > 0 else "")
+
+
+def _refusal(history: History, new: Definition, changes: list[str]) -> str:
+    refusal = (
+        f"since its {history.results} results, {_listed(changes)}, so old and new results would "
+        "mix. If the change is harmless, set allow_changes to keep them. If it is not, use a new "
+        "path, with this one as learn_from"
+    )
+    if new.version is None:
+        return refusal
+    return (
+        f"{refusal}. If a value differs at every start, as a timestamp does, name the version "
+        "yourself with objective_version, and add allow_changes this once"
+    )
 
 
 def _refuse_conflicts(history: History, new: Definition) -> None:
-    old, space, remedy = history.definition, history.space, "restore it, or use another path"
+    """Refuse the changes after which the stored results answer another question."""
+    old, space = history.definition, history.space
     done = [trial for trial in history.trials.values() if trial.state == "done"]
+    remedy = "or use a new path, with this one as learn_from"
     if old.goals != new.goals:
-        raise ValueError(f"its goal was {old.goals} and is now {new.goals}; {remedy}")
-    gone = [name for name in old.space if name not in new.space and name not in _fixed(old)]
-    added = [name for name in new.space if name not in old.space and name not in _fixed(new)]
-    # A choice may come or go with parameters of its own, if no result that stays depends on them.
-    gone = [
-        name
-        for name in gone
-        if "when" not in old.space[name]
-        or any(name in trial.params and space.contains(trial.params) for trial in done)
-    ]
-    added = [name for name in added if any(_needs(space, name, trial.params) for trial in done)]
+        raise ValueError(f"its goal was {old.goals} and is now {new.goals}; restore it, {remedy}")
     for name in new.constraints:
         if not all(isinstance(trial.metrics.get(name), int | float) for trial in done):
             raise ValueError(
-                f"its results lack the metric {name!r} of a new constraint; "
-                "remove the constraint, or use another path"
+                f"its results lack the metric {name!r} of a new constraint; remove that, {remedy}"
             )
-    differences = [f"parameter {checks.show(name)} is gone" for name in gone[:5]]
-    differences += [f"parameter {checks.show(name)} is new" for name in added[:5]]
+    if old.space.keys() == new.space.keys():
+        return
+    results = [space.flat(trial.params) for trial in done]
+    # A choice may come or go with parameters of its own, if no result that stays depends on them.
+    gone = [
+        name
+        for name, table in old.space.items()
+        if name not in new.space and "fixed" not in table
+        if "when" not in table or any(name in p and space.contains(p) for p in results)
+    ]
+    added = [
+        name
+        for name in space.searched
+        if name not in old.space and any(_lacks(space, name, params) for params in results)
+    ]
+    differences = [f"parameter {checks.show(name)} is gone" for name in gone[:_MOST_NAMED]]
+    differences += [f"parameter {checks.show(name)} is new" for name in added[:_MOST_NAMED]]
+    remedies = ["fix a parameter at a value in place of removing it"] if gone else []
+    remedies += ["give a new parameter the default that the results were run with"] if added else []
     if differences:
-        raise ValueError(f"{' and '.join(differences)}, so its results no longer apply; {remedy}")
+        raise ValueError(
+            f"{' and '.join(differences)}, so its results no longer apply; "
+            f"{', '.join(remedies)}, {remedy}"
+        )
 
 
-def _needs(space: Space, name: str, params: Params) -> bool:
+def _lacks(space: Space, name: str, params: dict[str, object]) -> bool:
     try:
-        return space.conditions.hold(name, params)
+        return name not in params and space.conditions.hold(name, params)
     except ValueError:  # a parent's value has left the space
         return False

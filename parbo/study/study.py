@@ -3,46 +3,29 @@
 from __future__ import annotations
 
 import math
-import os
-import secrets
 import time
 import traceback
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
-
-from msgspec.structs import replace
+from typing import Any, Concatenate, NamedTuple, ParamSpec, Self
 
 from parbo import checks
 from parbo.errors import SpaceExhausted
-from parbo.record import journal
-from parbo.record.goals import Goals, check_constraints, check_goals
+from parbo.options import PathLike, StudyOptions, show_keywords
+from parbo.record import events, journal
+from parbo.record.cause import Cause, cause_of_exception, cause_of_text
+from parbo.record.events import Drop, Event, Record, Report
 from parbo.record.history import History
+from parbo.record.journal import Contents, Journal
 from parbo.record.results import Step, error_text, not_finite, read_metrics, read_step
-from parbo.record.trial import (
-    FINISHED,
-    FORMAT,
-    Definition,
-    Drop,
-    Event,
-    Record,
-    Report,
-    State,
-    Trial,
-)
+from parbo.record.trial import FINISHED, MOST_TRIALS, State, Trial
 from parbo.search.bayes import BayesSampler
-from parbo.search.samplers import Sampler, SearchState, check_combination, make_sampler
+from parbo.search.state import SearchState
 from parbo.space.space import Params, Space, SpaceLike
-from parbo.study.resume import reconcile
+from parbo.study.opening import UNKNOWN, Opening, Origin, sampler_for
 from parbo.study.warm_start import WarmStart
 from parbo.views import export, notebook
 
-if TYPE_CHECKING:
-    from parbo.search.gp.settings import AcquisitionLike, BatchMethodLike, KernelLike
-
-PathLike = str | os.PathLike[str]
-
-MOST_TRIALS = 1_000_000
+_Keywords = ParamSpec("_Keywords")
 
 
 class Prediction(NamedTuple):
@@ -62,90 +45,79 @@ class Recommendation(NamedTuple):
     high: float
 
 
+def _takes(
+    options: Callable[_Keywords, StudyOptions],
+) -> Callable[[Callable[..., None]], Callable[Concatenate[Study, SpaceLike, _Keywords], None]]:
+    """Shows the options as the constructor's keywords, to editors and type checkers."""
+
+    def show(constructor: Callable[..., None]) -> Callable[..., None]:
+        show_keywords(constructor, StudyOptions)
+        return constructor
+
+    return show
+
+
 class Study:
     """The trials of one search: in memory, or in the folder `path`, where it resumes."""
 
-    def __init__(
-        self,
-        space: SpaceLike,
-        *,
-        goals: str | Mapping[str, str] = "min",
-        seed: int | None = None,
-        path: PathLike | None = None,
-        sampler: str | Sampler = "bayes",
-        initial_trials: int | None = None,
-        grid_points: int | None = None,
-        acquisition: AcquisitionLike | None = None,
-        batch_method: BatchMethodLike | None = None,
-        kernel: KernelLike | None = None,
-        valid: Callable[[Params], object] | None = None,
-        constraints: Mapping[str, Any] | None = None,
-        max_step: float | None = None,
-        allow_repeats: bool = False,
-        warm_start: PathLike | None = None,
-        allow_changes: bool = False,
-        objective_version: str | None = None,
-    ) -> None:
-        self.space = Space(space)
-        self.sampler = make_sampler(
-            sampler,
-            self.space,
-            initial_trials=initial_trials,
-            grid_points=grid_points,
-            acquisition=acquisition,
-            batch_method=batch_method,
-            kernel=kernel,
-        )
-        self.path = None if path is None else journal.check_path(path)
-        self.clock: Callable[[], float] = time.time
-        self.journal: journal.Journal | None = None
-        self._predictor = BayesSampler(self.space, kernel=kernel)  # so predicting alters no search
-        self._search: SearchState | None = None
-        self._read_only = False
-        if valid is not None and not callable(valid):
-            raise TypeError(f"valid must be a function of the params, got {checks.show(valid)}")
-        self._valid = valid
-        self._allow_repeats = checks.flag("allow_repeats", allow_repeats)
-        checks.flag("allow_changes", allow_changes)
-        if not isinstance(objective_version, str | None):
-            raise TypeError(f"objective_version must be text, got {checks.show(objective_version)}")
-        seed = None if seed is None else checks.whole("seed", seed, 0)
-        new = Definition(
-            FORMAT,
-            self.space.describe(),
-            check_goals(goals),
-            secrets.randbits(32) if seed is None else seed,
-            objective_version,
-            check_constraints(constraints),
-            None if max_step is None else checks.positive("max_step", max_step),
-            has_rule=valid is not None,
-        )
-        check_combination(self.sampler, new)
-        earlier = None if warm_start is None else WarmStart(warm_start, self.space, Goals(new))
-        if self.path is None:
-            self.history = History(new, space=self.space)
-        else:
-            self._open(self.path, new, allow_changes, keep_seed=seed is None)
-        if earlier is not None:
-            for params, metrics in earlier.new_to(self.history, self.search.is_valid):
-                self.add(params, metrics, imported=True)
+    history: History
 
-    def _open(self, path: Path, new: Definition, allow_changes: bool, keep_seed: bool) -> None:
-        self.journal = journal.Journal(path)
+    @_takes(StudyOptions)
+    def __init__(self, space: SpaceLike, **options: Any) -> None:
+        self._open(Space(space), StudyOptions.of(options), UNKNOWN)
+
+    @classmethod
+    def of(cls, space: Space, options: StudyOptions, origin: Origin) -> Self:
+        """The study of a run, which also knows its objective's version and its job."""
+        study = cls.__new__(cls)
+        study._open(space, options, origin)
+        return study
+
+    def _open(self, space: Space, options: StudyOptions, origin: Origin) -> None:
+        self.space, self.sampler = space, sampler_for(space, options)
+        self.path = None if options.path is None else journal.check_path(options.path)
+        self.clock: Callable[[], float] = time.time
+        self.journal: Journal | None = None
+        self._valid = options.valid or None
+        self._allow_repeats = options.allow_repeats
+        self._predictor = BayesSampler(space, kernel=options.kernel)  # predicting alters no search
+        self._search: SearchState | None = None
+        self._default = space.default_params()
+        self._read_only = False
         try:
-            contents = self.journal.open()
-            if (old := contents.definition) is not None:
-                seed = old.seed if keep_seed else new.seed
-                objective, has_rule = new.objective or old.objective, new.has_rule or old.has_rule
-                new = replace(new, seed=seed, objective=objective, has_rule=has_rule)
-            self.history = History(old or new, contents.events, self.space)
-            with checks.at(f"cannot resume the study in {self.path}"):
-                events = reconcile(self.history, new, allow_changes, self.clock()) if old else [new]
-            for event in events:
+            # A new study is checked before its folder is made.
+            is_stored = self.path is not None and (self.path / journal.NAME).exists()
+            stored = self._claim() if is_stored else Contents()
+            opening = Opening(space, options, self.sampler, origin, self.path, stored, self.clock())
+            if not is_stored and self.path is not None and (stored := self._claim()).events:
+                opening = Opening(
+                    space, options, self.sampler, origin, self.path, stored, self.clock()
+                )  # another process has made it meanwhile
+            self.history = opening.history
+            self._found_killed = self.history.runs.is_open
+            for event in opening.events:
                 self.record(event)
+            if opening.warm_start is not None:
+                self._take_up(opening.warm_start)
         except BaseException:
             self.close()
             raise
+
+    def _claim(self) -> Contents:
+        assert self.path is not None
+        self.journal = Journal(self.path)
+        return self.journal.open()
+
+    def _take_up(self, source: WarmStart) -> None:
+        """Import what is new in a warm start, and follow what has been corrected there."""
+        for trial_id, result in source.changes_to(self.history, self._obeys_rule):
+            if result is not None:
+                fields = {"imported": True, "source": source.name, "corrects": trial_id is not None}
+                params, metrics = result
+                number = self._new_id() if trial_id is None else trial_id
+                self._result(number, params, metrics, **fields)
+            elif trial_id is not None:
+                self.record(Drop(trial_id))
 
     @property
     def trials(self) -> list[Trial]:
@@ -159,7 +131,13 @@ class Study:
             raise ValueError("with several goals no one trial is the best; use study.front")
         if self.history.best is not None:
             return self.history.best
-        if done := self.history.counts["done"]:
+        results = [trial for trial in self.trials if trial.state == "done"]
+        if results and all(self.history.is_excluded(trial.id) for trial in results):
+            raise ValueError(
+                f"none of the {len(results)} results lies in the space as it now is and obeys "
+                "valid; run more trials"
+            )
+        if done := len(results):
             raise ValueError(
                 f"no trial is feasible yet: none of {done} results meets the constraints "
                 f"{self.history.definition.constraints}; run more trials, or loosen them"
@@ -177,16 +155,29 @@ class Study:
         return self.history.stop_reason
 
     def ask(self) -> Trial:
-        """The next trial to run: a waiting one, or else a new proposal."""
+        """The next trial to run: a waiting one, the default, or else a new proposal."""
         self._check_writable()
+        if not self.history.waiting:
+            self.enqueue_default()
         while self.history.waiting:
-            trial = next(iter(self.history.waiting.values()))
-            if self.search.is_valid(trial.params):
-                return self._set(trial.id, trial.params, "running", started=self.clock())
+            waiting = self.history.waiting
+            trial = waiting[min(waiting.keys() & self.history.retried.keys() or waiting)]
+            if self._obeys_rule(trial.params):
+                return self._start(trial)
             self.record(Drop(trial.id))  # left by a run with another rule
         trial_id = self._new_id()
         params = self.search.propose_with(self.sampler, trial_id)
+        trust = {hint: round(float(share), 2) for hint, share in self.search.trust.items()}
+        if trust and trust != self.history.trust:
+            self.record(events.Trust(trust))
         return self._set(trial_id, params, "running", started=self.clock())
+
+    def _start(self, trial: Trial) -> Trial:
+        # Its folder and its curve would be those of another version of the objective.
+        if trial.id not in self.history.retried and self.history.is_outdated(trial.id):
+            self.record(events.Retry([trial.id]))
+        self.history.folders.move_aside(trial.id)
+        return self._set(trial.id, trial.params, "running", started=self.clock())
 
     def ask_batch(self, count: int) -> list[Trial]:
         """`count` trials to run side by side; fewer only if the space has no more."""
@@ -199,20 +190,42 @@ class Study:
                 raise
         return batch
 
-    def tell(self, trial: Trial | int, value: object, *, ended: float | None = None) -> Trial:
-        """Record a number, or a dict of metrics with the goal. NaN or infinity fails the trial."""
-        trial = self._find(trial)
-        return self._result(trial.id, trial.params, value, **self._timing(trial, ended))
+    def tell(
+        self,
+        trial: Trial | int,
+        value: object,
+        *,
+        replace: bool = False,
+        ended: float | None = None,
+    ) -> Trial:
+        """Record a number, or a dict of metrics with the goal. NaN or infinity fails the trial.
+
+        With `replace`, it corrects the result of a trial that has finished.
+        """
+        trial = self._find(trial, unless=() if checks.flag("replace", replace) else FINISHED)
+        fields = self._timing(trial, trial.ended if ended is None else ended)
+        if trial.state in FINISHED:
+            fields["corrects"] = True
+        if trial.imported:  # with another source, or its warm start would put the old value back
+            fields |= {"imported": True, "source": "told"}
+        return self._result(trial.id, trial.params, value, **fields)
 
     def fail(
-        self, trial: Trial | int, error: str | BaseException, *, ended: float | None = None
+        self,
+        trial: Trial | int,
+        error: str | BaseException,
+        *,
+        ended: float | None = None,
+        cause: Cause | None = None,
     ) -> Trial:
         """Record that a trial has no result. The search keeps away from such points."""
         trial = self._find(trial)
         if isinstance(error, BaseException):
+            cause = cause_of_exception(error)
             error = "".join(traceback.format_exception(error)).rstrip()
-        timing = self._timing(trial, ended)
-        return self._set(trial.id, trial.params, "failed", error=error_text(str(error)), **timing)
+        text = error_text(str(error))
+        fields = self._timing(trial, ended) | {"error": text, "cause": cause or cause_of_text(text)}
+        return self._set(trial.id, trial.params, "failed", **fields)
 
     def report(self, trial: Trial | int, step: float, value: object) -> Trial:
         """Record the goal's value so far. If the trial comes back not running, end it."""
@@ -221,27 +234,34 @@ class Study:
         return self.prune(trial) if self.is_hopeless(trial.id) else trial
 
     def record_steps(self, trial_id: int, steps: Sequence[Step]) -> None:
+        """Record steps without judging the trial by them."""
         finite = [(step, None if math.isnan(value) else value) for step, value in steps]
         self.record(Report(trial_id, finite, self.clock()))
 
     def is_hopeless(self, trial_id: int) -> bool:
         """Whether the steps so far say that a running trial should end."""
+        if self._is_retried(trial_id):
+            return False  # the user has asked for its whole result
         step, value = self.history.curves[trial_id][-1]
         if step >= (self.history.definition.max_step or 0):
             return False
         model = self.sampler if isinstance(self.sampler, BayesSampler) else self._predictor
         return value is None or model.is_hopeless(self.search, trial_id)
 
-    def prune(self, trial: Trial | int, *, ended: float | None = None) -> Trial:
+    def prune(
+        self, trial: Trial | int, *, ended: float | None = None, command: str | None = None
+    ) -> Trial:
         """End a trial early. If its last reported value was not finite, it has failed."""
         trial = self._find(trial)
-        metrics = {}
-        for step, value in self.history.curves.get(trial.id, [])[-1:]:
+        fields = self._timing(trial, ended) | {"command": command}
+        if curve := self.history.attempt_curve(trial.id):
+            step, value = curve[-1]
             if value is None:
-                return self.fail(trial, f"the value at step {step:g} is not finite", ended=ended)
-            metrics[self.history.goal] = value
-        timing = self._timing(trial, ended)
-        return self._set(trial.id, trial.params, "pruned", metrics=metrics, **timing)
+                error = f"the value at step {step:g} is not finite"
+                fields |= {"error": error, "cause": Cause("not_finite", error)}
+                return self._set(trial.id, trial.params, "failed", **fields)
+            fields["metrics"] = {self.history.goal: value}
+        return self._set(trial.id, trial.params, "pruned", **fields)
 
     def curve(self, trial: Trial | int) -> list[tuple[float, float | None]]:
         """The steps that a trial reported, each with its value; None if that was not finite."""
@@ -249,21 +269,28 @@ class Study:
 
     def add(self, params: Mapping[str, Any], value: object, *, imported: bool = False) -> Trial:
         """Record a result that was obtained elsewhere. An imported one is outside the budget."""
-        return self._result(self._new_id(), self.space.check(params), value, imported=imported)
-
-    def enqueue(self, params: Mapping[str, Any]) -> Trial:
-        """Have `ask` return these params next. If the study has them already, return that trial."""
         checked = self.space.check(params)
-        if not self.search.is_valid(checked):
-            raise ValueError(f"{checks.show(dict(params))} breaks the rule valid; change either")
+        fields = {"imported": imported, "breaks_rule": not self._obeys_rule(checked)}
+        return self._result(self._new_id(), checked, value, **fields)
+
+    def enqueue(self, params: Mapping[str, Any], *, command: str | None = None) -> Trial:
+        """Have `ask` return these params next. If the study has them already, return that trial.
+
+        A parameter that is left out takes its default.
+        """
+        checked = checked_for_queue(self.space, self._valid, params)
         known = self.search.trial_at(checked)
-        return self._set(self._new_id(), checked, "waiting") if known is None else known
+        return known or self._set(self._new_id(), checked, "waiting", command=command)
+
+    def enqueue_default(self) -> None:
+        """Queue the parameters' defaults, if there are any and they have not been tried."""
+        default, self._default = self._default, None
+        if default is not None and self._obeys_rule(default):
+            self.enqueue(default)
 
     def requeue(self, trial: Trial | int) -> Trial:
         """Have `ask` return an interrupted or failed trial again."""
         trial = self._find(trial, unless=("done", "pruned"))
-        if trial.state == "failed":
-            self._search = None  # it only ever gains failures
         return self._set(trial.id, trial.params, "waiting")
 
     def mark_started(self, trial: Trial | int, node: str, at: float) -> Trial:
@@ -324,14 +351,37 @@ class Study:
         return self._search
 
     def record(self, event: Event) -> None:
+        """Write an event, and then apply it."""
         self._check_writable()
+        if self._found_killed:  # end that run where it died, or the time since would count
+            self._found_killed = False
+            self.record(events.RunStop(self.history.runs.last_seen_at, events.KILLED))
         if self.journal is not None:
             self.journal.append(event)
+        if self._search is not None and self._rewrites_the_past(event):
+            self._search = None  # its tables can only grow, so it is built again
         self.history.apply(event)
-        if isinstance(event, Drop):
-            self._search = None
-        elif self._search is not None and isinstance(event, Record | Report):
-            self._search.observe(self.history.trials[event.id])
+        is_searching = self._search is not None
+        if is_searching and isinstance(event, Record | Report) and not self._is_retried(event.id):
+            self.search.observe(self.history.trials[event.id])
+
+    def _is_retried(self, trial_id: int) -> bool:
+        return trial_id in self.history.retried
+
+    def _rewrites_the_past(self, event: Event) -> bool:
+        match event:
+            case Record() if self._is_retried(event.id):
+                return event.state in FINISHED
+            case Record():
+                old = self.history.trials.get(event.id)
+                return old is not None and old.state in FINISHED
+            case Report():
+                curve = self.history.attempt_curve(event.id)
+                return bool(curve) and min(step for step, _ in event.steps) < curve[-1][0]
+        return isinstance(event, Drop | events.Retry | events.Definition | events.RuleBreakers)
+
+    def _obeys_rule(self, params: Params) -> bool:
+        return self._valid is None or checks.obeys(self._valid, self.space.check(params))
 
     def _model(self) -> BayesSampler:
         if not self.space.searched:
@@ -352,7 +402,7 @@ class Study:
 
     def _set(self, trial_id: int, params: Params, state: State, **fields: Any) -> Trial:
         self.record(Record(trial_id, state, self.space.store(params), self.clock(), **fields))
-        return self.history.trials[trial_id]
+        return self.history.attempt(trial_id)
 
     def _result(self, trial_id: int, params: Params, value: object, **fields: Any) -> Trial:
         required = self.history.goals.required
@@ -362,7 +412,8 @@ class Study:
         if fields.get("imported"):
             raise ValueError(error)
         others = {name: item for name, item in metrics.items() if name not in required}
-        return self._set(trial_id, params, "failed", metrics=others, error=error, **fields)
+        fields |= {"metrics": others, "error": error, "cause": Cause("not_finite", error)}
+        return self._set(trial_id, params, "failed", **fields)
 
     def _timing(self, trial: Trial, ended: float | None) -> dict[str, Any]:
         ended = self.clock() if ended is None else checks.number("ended", ended)
@@ -370,14 +421,15 @@ class Study:
 
     def _find(self, given: Trial | int, unless: tuple[str, ...] = FINISHED) -> Trial:
         trial_id = given.id if isinstance(given, Trial) else checks.whole("a trial's id", given)
-        trial = self.history.trials.get(trial_id)
+        trial = self.history.attempt(trial_id) if trial_id in self.history.trials else None
         if trial is None or (isinstance(given, Trial) and not self._same_point(given, trial)):
             raise ValueError(
                 f"trial {trial_id} is not from this study; use one that ask() returned"
             )
         if trial.state in unless:
             raise ValueError(
-                f"trial {trial_id} is already {trial.state}; use add() to record another result"
+                f"trial {trial_id} is already {trial.state}; correct its result with "
+                "tell(..., replace=True), or record another with add()"
             )
         return trial
 
@@ -386,6 +438,16 @@ class Study:
             return self.space.key(given.params) == self.space.key(trial.params)
         except (KeyError, ValueError):
             return False
+
+
+def checked_for_queue(
+    space: Space, valid: Callable[[Params], object] | None, params: Mapping[str, Any]
+) -> Params:
+    """Whole params, from some that the user wants tried."""
+    checked = space.check(space.complete(params))
+    if valid is not None and not checks.obeys(valid, space.check(checked)):
+        raise ValueError(f"{checks.show(dict(params))} breaks the rule valid; change either")
+    return checked
 
 
 def load(path: PathLike) -> Study:

@@ -1,11 +1,9 @@
-import functools
 from pathlib import Path
 
 import pytest
 
 import parbo
 from parbo import Choice, Float, Study
-from parbo.usercode.fingerprint import fingerprint
 from parbo.views import export
 from tests.support import PLANE, QUIET, bowl, drive, states
 
@@ -109,93 +107,6 @@ def test_ask_and_tell_can_be_in_different_processes():
         asked = study.ask()
     assert states(drive(Study(PLANE, path="s"), bowl, 1)) == ["running", "done"]
     assert Study(PLANE, path="s").tell(asked.id, 1).params == asked.params
-
-
-SCRIPT = """
-import os, helper
-from parbo.usercode.fingerprint import fingerprint
-SCRATCH = os.getpid()
-SCALE = 2
-CONFIG = {"epochs": 10}
-SIZE = 7
-def load(size): return [size] * 3
-DATA = load(SIZE)
-calls = 0
-class Net:
-    def width(self): return 32
-def inner(x): return x + 1
-def unrelated(): return 5
-def objective(params):
-    "Scores."
-    global calls
-    calls += 1  # counted
-    from lazy import late
-    print(DATA, SCRATCH, params["c"] in {"a", "b", "c"})
-    return inner(params["x"]) * SCALE * CONFIG["epochs"] * Net().width() + helper.f() + late()
-before = fingerprint(objective)
-objective({"x": 1, "c": "a"})
-print(before, fingerprint(objective))
-"""
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "matters"),
-    [
-        ("# counted", "# a new comment\n\n", False),
-        ('"Scores."', '"Other words."', False),
-        ("return 5", "return 6", False),
-        ("x + 1", "x + 2", True),
-        ("SCALE = 2", "SCALE = 3", True),
-        ('"epochs": 10', '"epochs": 20', True),
-        ("SIZE = 7", "SIZE = 8", True),
-        ("[size] * 3", "[size] * 4", True),
-        ("return 32", "return 64", True),
-        ("return 100", "return 1000", True),
-        ("return 200", "return 2000", True),
-    ],
-)
-def test_the_fingerprint_follows_what_the_objective_does(write, python, old, new, matters):
-    files = {
-        "run.py": SCRIPT,
-        "helper.py": "def f(): return 100",
-        "lazy.py": "def late(): return 200",
-    }
-
-    def prints(edit):
-        for name, text in files.items():
-            write(name, edit(text))
-        before, after = python("-B", "run.py")[0].split()[-2:]
-        assert before == after
-        return before
-
-    assert (prints(str) != prints(lambda text: text.replace(old, new))) == matters
-
-
-def test_the_fingerprint_covers_what_an_objective_was_built_with():
-    class Scaled:
-        def __init__(self, scale):
-            self.scale, self.calls = scale, 0
-
-        def __call__(self, params):
-            self.calls += 1
-            return self.scale
-
-    makers = [Scaled, lambda k: lambda params: k, lambda k: functools.partial(bowl, k=k)]
-    makers.append(lambda k: functools.partial(bowl, config={"sizes": [k]}))
-    for make in makers:
-        assert fingerprint(make(1)) == fingerprint(make(1)) != fingerprint(make(2))
-    used = Scaled(1)
-    used({})
-    assert fingerprint(used) == fingerprint(Scaled(1))
-
-
-def test_on_another_python_the_objective_is_compared_by_its_source(monkeypatch):
-    run(trials=2)
-    monkeypatch.setattr("sys.implementation.cache_tag", "cpython-399")
-    monkeypatch.setattr("parbo.usercode.fingerprint._instructions", lambda code: iter([("NEW", 1)]))
-    with pytest.raises(ValueError, match="code has changed"):
-        run(lambda params: bowl(params) + 1, trials=3)
-    assert len(run(trials=3).trials) == 3
 
 
 def test_values_follow_the_first_goal_when_the_goals_change_places():

@@ -5,7 +5,8 @@ from __future__ import annotations
 import heapq
 import itertools
 import time
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from parbo.record.results import Step
@@ -18,19 +19,23 @@ TimedObjective = Callable[[dict[str, Any]], tuple[Any, ...]]
 class SimulatedExecutor:
     """`objective` returns its result, the seconds that it would have taken, and any steps.
 
+    `workers` is a number, or one for each host.
     With `charge_driver`, the processor time of the driver passes on the simulated clock too.
     """
 
     def __init__(
         self,
         objective: TimedObjective,
-        workers: int,
+        workers: int | Mapping[str, int],
         *,
         required: Sequence[str] = ("value",),
         charge_driver: bool = False,
     ) -> None:
         self._objective = objective
-        self._workers = workers
+        self._slots = dict(workers) if isinstance(workers, Mapping) else {"simulated": workers}
+        self._aside: set[str] = set()
+        self._placed: dict[Attempt, str] = {}
+        self._load: Counter[str] = Counter()
         self._required = required
         self._spent = time.process_time if charge_driver else lambda: 0.0
         self._offset = -self._spent()
@@ -42,13 +47,38 @@ class SimulatedExecutor:
         return self._offset + self._spent()
 
     def capacity(self, wanted: int) -> int:
-        return self._workers
+        return sum(slots for host, slots in self._slots.items() if host not in self._aside)
+
+    def hosts(self) -> set[str]:
+        return set(self._slots)
+
+    def set_aside(self, hosts: set[str]) -> None:
+        self._aside = hosts
+
+    def host_of(self, attempt: Attempt) -> str:
+        """The host that it is pinned to, or else the one with the most room."""
+        if attempt not in self._placed:
+            usable = [host for host in self._slots if host not in self._aside] or list(self._slots)
+            host = attempt.node or max(usable, key=lambda h: self._slots[h] - self._load[h])
+            self._placed[attempt] = host
+            self._load[host] += 1
+        return self._placed[attempt]
+
+    def cancel(self, attempt: Attempt) -> None:
+        self._queue = [entry for entry in self._queue if entry[2] is not attempt]
+        heapq.heapify(self._queue)
+        self._ahead.pop(attempt, None)
+        self._free(attempt)
+
+    def _free(self, attempt: Attempt) -> None:
+        if host := self._placed.pop(attempt, None):
+            self._load[host] -= 1
 
     def submit(self, attempt: Attempt) -> None:
         started = self.now()
         result, seconds, *curve = self._objective(attempt.params)
         self._offset = started - self._spent()  # the objective's own time is not the driver's
-        self.deliver(attempt, Started(started, "simulated"))
+        self.deliver(attempt, Started(started, self.host_of(attempt)))
         steps: list[Step] = curve[0] if curve else []
         self._ahead[attempt] = [
             (started + seconds, outcome_of(result, self._required, started + seconds)),
@@ -78,6 +108,8 @@ class SimulatedExecutor:
                 if not judge(attempt, [news]):
                     self._ahead[attempt] = [(at, Outcome(at, pruned=True))]
                 self._advance(attempt)
-            else:
-                messages.append((attempt, news))
+                continue
+            if isinstance(news, Outcome):
+                self._free(attempt)
+            messages.append((attempt, news))
         return messages

@@ -1,0 +1,104 @@
+"""What becomes of a trial that has failed or is lost, and when a run that never works gives up."""
+
+from __future__ import annotations
+
+import errno
+import logging
+import math
+import os
+import shutil
+from collections import Counter
+
+from parbo.errors import RunFailed
+from parbo.record.trial import Trial
+from parbo.run.worker.evaluation import Outcome
+from parbo.study.study import Study
+
+logger = logging.getLogger("parbo")
+
+MOST_LOSSES = 10  # times that a trial may be lost without a new step, before it is the cause
+
+_FULL_DISK_BYTES = 2**20
+_FAILURES_TO_GIVE_UP = 16  # with half of the space failing, that is one run in 65,000
+_BUGS_TO_GIVE_UP = 5
+_BUGS = {  # exceptions that seldom depend on the params
+    *("NameError", "UnboundLocalError", "AttributeError", "KeyError", "TypeError"),
+    *("ImportError", "ModuleNotFoundError", "SyntaxError", "FileNotFoundError"),
+}
+
+
+class FailurePolicy:
+    """Counts each trial's retries and losses, and the failures before the first result."""
+
+    def __init__(self, study: Study, retries: int) -> None:
+        self._study, self._most_retries = study, retries
+        self._retries: Counter[int] = Counter()
+        self._losses: Counter[int] = Counter()
+        self._furthest_step: dict[int, float] = {}
+        self._early: list[Trial] = []  # this run's failures, until it has a result
+        self._has_result = False
+        self._failures_to_give_up = _FAILURES_TO_GIVE_UP
+
+    def requeue_after_failed_run(self) -> None:
+        """After a run in which all failed, the mend may be outside the code: a package, a file."""
+        history = self._study.history
+        if history.stop_reason == "failed" and history.run is not None:
+            since = history.run.at if history.results else -math.inf
+            for trial in self._study.trials:
+                if trial.state == "failed" and (trial.ended or 0) >= since:
+                    self._failures_to_give_up += 1  # or every run would end at the same points
+                    self._study.requeue(trial)
+
+    def runs_again(self, trial_id: int, outcome: Outcome) -> bool:
+        """Whether a trial whose attempt gave this error gets another."""
+        self._check_disk(outcome.error)
+        if outcome.lost:
+            curve = self._study.history.attempt_curve(trial_id)
+            if curve and curve[-1][0] > self._furthest_step.get(trial_id, -math.inf):
+                self._furthest_step[trial_id], self._losses[trial_id] = curve[-1][0], 0
+            self._losses[trial_id] += 1
+            goes_on = self._losses[trial_id] <= MOST_LOSSES
+        else:
+            self._retries[trial_id] += 1
+            goes_on = self._retries[trial_id] <= self._most_retries
+        if goes_on:
+            summary = outcome.cause.summary if outcome.cause else outcome.error
+            logger.warning("trial %d runs again: %s", trial_id, summary)
+        return goes_on
+
+    def follow(self, trial: Trial) -> None:
+        """Take a trial that has finished."""
+        self._retries.pop(trial.id, None)
+        self._losses.pop(trial.id, None)
+        if trial.state != "failed":
+            self._has_result, self._early = True, []
+        elif not self._has_result:
+            self._early.append(trial)
+
+    @property
+    def is_hopeless(self) -> bool:
+        """Whether the first failures mean a broken objective, and not a bad region of the space."""
+        causes = [trial.cause for trial in self._early if trial.cause is not None]
+        if len(causes) < _BUGS_TO_GIVE_UP:
+            return False
+        is_one_bug = len({cause.group for cause in causes}) == 1 and causes[0].type in _BUGS
+        is_misshapen = any(cause.kind == "shape" for cause in causes)
+        return is_one_bug or is_misshapen or len(causes) >= self._failures_to_give_up
+
+    @property
+    def nothing_worked(self) -> bool:
+        return bool(self._early) and not self._study.history.results
+
+    def error(self) -> RunFailed:
+        return RunFailed(
+            f"all {len(self._early)} trials of this run failed; mend the objective and "
+            f"run it again. The first error:\n{self._early[0].error}"
+        )
+
+    def _check_disk(self, error: str) -> None:
+        """A trial that meets a full disk first would fail, and so would all that follow."""
+        path, no_space = self._study.path, os.strerror(errno.ENOSPC)
+        if path and no_space in error and shutil.disk_usage(path).free < _FULL_DISK_BYTES:
+            raise OSError(
+                errno.ENOSPC, f"No space left on the disk of {path}; free some and resume"
+            )
