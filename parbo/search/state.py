@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
@@ -14,45 +14,65 @@ from parbo import checks
 from parbo.errors import SpaceExhausted
 from parbo.record.history import History
 from parbo.record.trial import FINISHED, Trial
-from parbo.search.tables import StepTable, Table
+from parbo.search.pruning import Pruner
+from parbo.search.step_table import StepTable  # OLD
+from parbo.search.tables import Table
 from parbo.space.parameters import Array
 from parbo.space.space import Params
 
-MOST_MISSES = 100_000  # points in a row that are tried or invalid, before none is taken to be left
+Mask = NDArray[np.bool_]
+
+MOST_MISSES = 100_000  # refused points in a row before giving up, which takes a few seconds
+_MOST_OF_FRONT = 128  # a proposal's time grows with this, and the model holds few more points
+_MOST_WALKS = 20  # if all of them end on a tried point, walking leads nowhere
+_MOVES_PER_PARAMETER = 20  # in one walk: enough that each parameter moves several times
+_SHORTEST_MOVE = 0.01  # of a range; shorter ones would only jitter within a rule's tolerance
+_SHORTEST_SECONDS = 1e-3  # so that the logarithm of a duration is finite
 
 
 @runtime_checkable
 class Sampler(Protocol):
+    """Anything that chooses the next params."""
+
     def propose(self, search: SearchState) -> Mapping[str, Any]:
         """Params to try next. A repeat or an invalid point is refused, and it is asked again."""
 
 
 class SearchState:
-    """The trials that lie in the current space. Points are rows of the unit cube."""
+    """The trials that lie in the current space. Points are rows of the unit cube.
+
+    Its tables only grow, so the study builds a new one whenever a finished trial changes.
+    """
 
     def __init__(
         self, history: History, valid: Callable[[Params], object] | None, allow_repeats: bool
     ) -> None:
+        self.history = history
         self.space = history.space
         self.goals = history.goals
         self.seed = history.definition.seed
         self.rng = np.random.default_rng(self.seed)
-        self._valid = valid
         self.allow_repeats = allow_repeats
         self.taken = 0  # trials, not counting repeats unless they are allowed
-        columns, max_step = len(self.space.searched), history.definition.max_step
-        # Each goal's loss, each constrained metric, and whether they are feasible.
-        self.results = Table(columns, len(self.goals) + len(self.goals.bounds) + 1)
-        self.failures = Table(
-            columns, 1
-        )  # every finished trial, with 1 if it gave the model nothing
-        self.durations = Table(columns, 1)  # the logarithm of the seconds of each result
-        self.steps = None if max_step is None else StepTable(columns, max_step)
-        self._result_ids: list[int] = []
-        self.history = history
         self.trust: dict[str, float] = {}  # from 0 to 1 for each hint; the sampler fills it in
-        self._ids: dict[Hashable, int] = {}
+
+        columns = len(self.space.searched)
+        # Each goal's loss, then each constrained metric, then 1 if the result is feasible.
+        self.results = Table(columns, len(self.goals) + len(self.goals.bounds) + 1)
+        # Every finished trial, with 1 if it gave the model nothing to learn from.
+        self.failures = Table(columns, 1)
+        # Every result that was timed, with the logarithm of its seconds.
+        self.durations = Table(columns, 1)
+
+        max_step, sign = history.definition.max_step, self.goals.signs[history.goal]
+        has_constraints = bool(self.goals.bounds)
+        self._pruner = Pruner(columns, max_step, sign, has_constraints) if max_step else None
+        self.steps = StepTable(columns, max_step) if max_step else None  # OLD
+        self._valid = valid
+        self._result_ids: list[int] = []
+        self._id_by_key: dict[Hashable, int] = {}
         self._running: dict[int, Array] = {}
+        self._contenders: Mask = np.zeros(0, dtype=bool)
         for trial in history.trials.values():
             if self.space.contains(trial.params):
                 self.observe(trial)
@@ -72,34 +92,70 @@ class SearchState:
         return self.results.values(0)
 
     @property
-    def contenders(self) -> NDArray[np.bool_]:
-        """Which of `points` may be the answer: the feasible ones, or the front."""
-        if len(self.goals) == 1:
-            return self.results.values(-1).astype(bool)
-        on_front = np.isin(self._result_ids, [trial.id for trial in self.history.front])
-        return on_front if on_front.any() else self.results.values(-1).astype(bool)
-
-    def result_trial(self, row: int) -> Trial:
-        return self.history.trials[self._result_ids[row]]
-
-    @property
     def running(self) -> Array:
         """The points of running and waiting trials, oldest first."""
         shape = len(self._running), len(self.space.searched)
         return np.array(list(self._running.values())).reshape(shape)
 
-    def running_point(self, trial_id: int) -> Array:
-        return self._running[trial_id]
+    @property
+    def contenders(self) -> Mask:
+        """Which of `points` may be the answer: the feasible ones, or a spread of the front."""
+        if len(self._contenders) != len(self.results):
+            self._contenders = self.results.values(-1).astype(bool)
+            if len(self.goals) > 1 and len(rows := self._spread_of_front()):
+                self._contenders[:] = False
+                self._contenders[rows] = True
+        return self._contenders
+
+    def _spread_of_front(self) -> NDArray[np.intp]:
+        """The rows of the front; of a long one, each goal's best and every so many of the rest."""
+        rows = np.flatnonzero(np.isin(self._result_ids, [t.id for t in self.history.front]))
+        if len(rows) <= _MOST_OF_FRONT:
+            return rows
+        losses = self.results.all_values[rows, : len(self.goals)]
+        stride = math.ceil(len(rows) / _MOST_OF_FRONT)
+        start = len(self.results) % stride  # it moves, so that no gap stays open for long
+        spread = np.argsort(losses[:, 0])[start::stride]
+        return rows[np.concatenate([spread, losses.argmin(axis=0)])]
+
+    def model_data(self, index: int) -> tuple[Array, Array, Mask]:
+        """Points, their values of a goal or constrained metric, and which may be the answer.
+
+        For the first goal, a pruned trial counts with the loss at which its curve would have
+        ended. That is an estimate, so the values of old rows can change between calls.
+        """
+        if index == 0 and self._pruner is not None:
+            return self._pruner.outcomes()
+        return self.points, self.results.values(index), self.contenders
+
+    def is_hopeless(self, trial_id: int) -> bool:
+        """Whether the steps that a running trial has reported say that it should end."""
+        if self._pruner is None or trial_id not in self._running:
+            return False
+        return self._pruner.is_hopeless(trial_id)
+
+    def running_point(self, trial_id: int) -> Array:  # OLD
+        return self._running[trial_id]  # OLD
+
+    def result_trial(self, row: int) -> Trial:
+        """The trial at a row of `points`."""
+        return self.history.trials[self._result_ids[row]]
+
+    def trial_at(self, params: Params) -> Trial | None:
+        """The first trial with these params, if there is one."""
+        trial_id = self._id_by_key.get(self.space.key(params))
+        return None if trial_id is None else self.history.trials[trial_id]
 
     @property
     def time_left(self) -> float | None:
-        """As a share of the budget, if the budget is time."""
+        """The share of the budget that is left, if the budget is time alone."""
         run = self.history.run
         if run is None or run.time_limit is None or run.trials is not None:
             return None
         return max(1 - self.history.seconds() / run.time_limit, 0.0)
 
     def is_valid(self, params: Mapping[str, Any]) -> bool:
+        """Whether the user's rule `valid` accepts these params."""
         if self._valid is None:
             return True
         complete = self.space.check(params)
@@ -116,58 +172,100 @@ class SearchState:
 
     def is_allowed(self, params: Mapping[str, Any]) -> bool:
         """Whether these params may be proposed: they are valid, and no unwanted repeat."""
-        is_new = self.allow_repeats or self.space.key(params) not in self._ids
-        return is_new and self.is_valid(params)
+        return not self._is_repeat(params) and self.is_valid(params)
+
+    def _is_repeat(self, params: Mapping[str, Any]) -> bool:
+        return not self.allow_repeats and self.space.key(params) in self._id_by_key
 
     def first_allowed(self, candidates: Iterable[Params]) -> Params:
-        most = MOST_MISSES + self.taken  # a resumed grid passes all that it has tried
-        for params in filter(self.is_allowed, itertools.islice(candidates, most)):
-            return params
-        if self._valid is not None and not any(self.is_valid(t.params) for t in self.trials):
+        """The first candidate that may be proposed. If there is none, the error says why."""
+        repeats = invalid = 0
+        most = MOST_MISSES + self.taken  # a resumed grid first passes all that it has tried
+        for params in itertools.islice(candidates, most):
+            if self._is_repeat(params):
+                repeats += 1
+            elif self.is_valid(params):
+                return params
+            else:
+                invalid += 1
+        gave_up = repeats + invalid == most
+        if invalid and (gave_up or not any(self.is_valid(t.params) for t in self.trials)):
             raise ValueError(
-                f"valid accepts no point of those tried (up to {MOST_MISSES:,}); loosen it, "
-                "or narrow the space around what it accepts"
+                f"valid accepts no point of the {invalid:,} that were drawn; loosen it, narrow "
+                "the space around what it accepts, or enqueue a valid point to search on from. "
+                "For shares that must sum to one, drop the rule: search a weight for each, and "
+                "divide the weights by their sum in the objective"
             )
         raise SpaceExhausted(f"no point is left to propose, after {self.taken} trials")
 
-    def trial_at(self, params: Params) -> Trial | None:
-        return self.history.trials.get(self._ids.get(self.space.key(params), -1))
+    def walk_from_valid(self) -> Iterator[Params]:
+        """Valid params for a rule so tight that uniform draws miss it. None if no trial is valid.
 
-    def observe(self, trial: Trial) -> None:
-        point = self._running.get(trial.id)
+        Each is the end of a random walk from a valid trial. A move changes one parameter, and is
+        taken back if the rule refuses it.
+        """
+        tried = self.rng.permutation(np.vstack([self.failures.points, self.running]))
+        point = next(filter(self.is_valid_point, tried), None)
         if point is None:
-            point = self._running[trial.id] = np.array(self.space.encode(trial.params), dtype=float)
-            self._ids.setdefault(self.space.key(trial.params), trial.id)
-            self.taken = self.taken + 1 if self.allow_repeats else len(self._ids)
-        if self.steps is not None:
-            curve = self.history.curves.get(trial.id, [])
-            self.steps.follow(trial.id, point, curve, self.goals.signs[self.history.goal])
-        if trial.state in FINISHED:
-            del self._running[trial.id]
-            has_curve = trial.state == "pruned" and self.steps and self.steps.has(trial.id)
-            self.failures.append(point, not (trial.state == "done" or has_curve))
-        if trial.state == "done":
-            self._add_result(trial, point)
-
-    def _add_result(self, trial: Trial, point: Array) -> None:
-        losses, is_feasible = self.goals.losses(trial.metrics), self.history.may_lead(trial)
-        self._result_ids.append(trial.id)
-        bounded = [trial.metrics[name] for name in self.goals.bounds]
-        self.results.append(point, *losses, *bounded, is_feasible)
-        if self.steps is not None:
-            self.steps.finish(point, losses[0], is_feasible)
-        if trial.started is not None and trial.ended is not None:
-            self.durations.append(point, math.log(max(trial.ended - trial.started, 1e-3)))
+            return
+        for _ in range(_MOST_WALKS):
+            for column in self.rng.integers(len(point), size=_MOVES_PER_PARAMETER * len(point)):
+                moved = point.copy()
+                moved[column] += self.rng.choice([-1, 1]) * _SHORTEST_MOVE ** self.rng.random()
+                if 0 <= moved[column] <= 1 and self.is_valid_point(moved):
+                    point = moved
+            yield self.space.decode(point)
 
     def propose_with(self, sampler: Sampler, trial_id: int) -> Params:
-        """Hold any sampler to the contract: a point of the space that is allowed."""
+        """Ask any sampler until it gives a point of the space that is allowed."""
         if self.taken >= self.space.size and not self.allow_repeats:
             raise SpaceExhausted(f"all {self.taken} points of the space are tried or running")
         self.rng = np.random.default_rng([self.seed, trial_id])  # a resume draws nothing twice
 
-        def proposal() -> Params:
-            params = sampler.propose(self)
-            with checks.at(f"the proposal of {type(sampler).__name__}"):
-                return self.space.check(params)
+        def proposals() -> Iterator[Params]:
+            while True:
+                params = sampler.propose(self)
+                with checks.at(f"the proposal of {type(sampler).__name__}"):
+                    checked = self.space.check(params)
+                yield checked
 
-        return self.first_allowed(iter(proposal, None))
+        return self.first_allowed(proposals())
+
+    def observe(self, trial: Trial) -> None:
+        """Take in a new trial, or the new state or steps of an unfinished one."""
+        if trial.id not in self._running:
+            self._running[trial.id] = np.array(self.space.encode(trial.params), dtype=float)
+            self._id_by_key.setdefault(self.space.key(trial.params), trial.id)
+            self.taken = self.taken + 1 if self.allow_repeats else len(self._id_by_key)
+        if self._pruner is not None:
+            self._pruner.follow(
+                trial.id, self._running[trial.id], self.history.curves.get(trial.id, [])
+            )
+        if self.steps is not None:  # OLD
+            point, curve = self._running[trial.id], self.history.curves.get(trial.id, [])  # OLD
+            self.steps.follow(trial.id, point, curve, self.goals.signs[self.history.goal])  # OLD
+        if trial.state in FINISHED:
+            self._finish(trial, self._running.pop(trial.id))
+
+    def _finish(self, trial: Trial, point: Array) -> None:
+        is_informative = trial.state == "done"
+        if trial.state == "done":
+            self._add_result(trial, point)
+        elif self._pruner is not None and trial.state == "pruned":
+            is_informative = self._pruner.add_pruned(trial.id)
+        elif self._pruner is not None:
+            self._pruner.add_failed(trial.id)
+        self.failures.append(point, not is_informative)
+
+    def _add_result(self, trial: Trial, point: Array) -> None:
+        losses, is_feasible = self.goals.losses(trial.metrics), self.history.may_lead(trial)
+        constrained = [trial.metrics[name] for name in self.goals.bounds]
+        self.results.append(point, *losses, *constrained, is_feasible)
+        self._result_ids.append(trial.id)
+        if self._pruner is not None:
+            self._pruner.add_result(trial.id, losses[0], is_feasible)
+        if self.steps is not None:  # OLD
+            self.steps.finish(point, losses[0], is_feasible)  # OLD
+        if trial.started is not None and trial.ended is not None:
+            seconds = max(trial.ended - trial.started, _SHORTEST_SECONDS)
+            self.durations.append(point, math.log(seconds))
