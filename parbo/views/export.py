@@ -7,14 +7,12 @@ import io
 import json
 from typing import Any
 
-from msgspec.structs import asdict
-
 from parbo.record.history import History
-from parbo.record.results import cause_of
 from parbo.record.trial import Trial
 from parbo.space.values import stored
 
-_FIELDS = [name for name in Trial.__struct_fields__ if name not in ("params", "metrics")]
+_OWN_FIELDS = ("id", "state", "value", "error", "started", "ended", "node", "imported")
+_FIELDS = (*_OWN_FIELDS, "outdated", "excluded", "folder")
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
@@ -30,15 +28,26 @@ def plain(value: Any) -> Any:
     return form["python"] if isinstance(form, dict) else form
 
 
-def trial_data(trial: Trial) -> dict[str, Any]:
-    return asdict(trial) | {"params": plain(trial.params)}
+def _fields(history: History, trial: Trial) -> dict[str, Any]:
+    standing = history.standing(trial)
+    own = {name: getattr(trial, name) for name in _OWN_FIELDS}
+    return own | {
+        "outdated": standing.outdated,
+        "excluded": standing.excluded,
+        "folder": trial.location,
+    }
+
+
+def trial_data(history: History, trial: Trial) -> dict[str, Any]:
+    """A trial as JSON can hold it. Its params are nested, as the objective gets them."""
+    return _fields(history, trial) | {"params": plain(trial.params), "metrics": trial.metrics}
 
 
 def table(history: History) -> tuple[list[str], list[dict[str, Any]]]:
     """The columns, and a row per trial. A row lacks its inactive parameters and absent metrics."""
     rows = [
-        {name: getattr(trial, name) for name in _FIELDS}
-        | {f"params.{name}": value for name, value in trial.params.items()}
+        _fields(history, trial)
+        | {f"params.{name}": value for name, value in history.space.flat(trial.params).items()}
         | {f"metrics.{name}": value for name, value in trial.metrics.items()}
         for trial in history.by_id
     ]
@@ -59,18 +68,20 @@ def to_dataframe(history: History) -> Any:
 def to_json(history: History) -> str:
     """A list with a trial on each line."""
     lines = (
-        json.dumps(trial_data(trial) | {"steps": history.curves.get(trial.id, [])})
+        json.dumps(trial_data(history, trial) | {"steps": history.curves.get(trial.id, [])})
         for trial in history.by_id
     )
     return "[\n" + ",\n".join(lines) + "\n]\n"
 
 
 def to_csv(history: History) -> str:
+    """The table, with one line for each error. A warm start can read it."""
     columns, rows = table(history)
     writer = csv.writer(file := io.StringIO())
     writer.writerow(columns)
     for row in rows:
-        row["error"] = row["error"] and cause_of(row["error"])
+        cause = history.trials[row["id"]].cause
+        row["error"] = cause and cause.summary
         given = {name: cell for name, cell in row.items() if cell is not None or _is_param(name)}
         writer.writerow([_cell(given[name]) if name in given else "" for name in columns])
     return file.getvalue()
@@ -83,6 +94,7 @@ def _is_param(column: str) -> bool:
 
 def _cell(value: object) -> object:
     if isinstance(value, str):  # an apostrophe keeps a spreadsheet from running it as a formula
-        is_risky = value.lstrip("'").lstrip().startswith(_FORMULA_STARTS) or "" < value < " "
-        return f"'{value}" if is_risky else value
+        is_formula = value.lstrip("'").lstrip().startswith(_FORMULA_STARTS)
+        starts_with_control = bool(value) and value[0] < " "
+        return f"'{value}" if is_formula or starts_with_control else value
     return value if isinstance(value, int | float) else repr(value)

@@ -4,28 +4,37 @@ from __future__ import annotations
 
 import html
 import time
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import Any, Protocol
 
 from parbo.record.history import History
-from parbo.views import text
-
-if TYPE_CHECKING:
-    from parbo.study.study import Study
+from parbo.views import summary, text
 
 _MOST_ROWS = 10
 
 
-def figures(study: Study) -> dict[str, Any]:
+class Viewable(Protocol):
+    """What the figures need of a study."""
+
+    @property
+    def history(self) -> History: ...
+
+    @property
+    def path(self) -> Path | None: ...
+
+
+def figures(study: Viewable) -> dict[str, Any]:
     """The dashboard's figures by name, as Plotly figures. One that has no data yet is absent."""
     from plotly.graph_objects import Figure
 
     from parbo.record.claim import Claim
     from parbo.views.figures import sections
 
-    is_running = study.path and not study.stop_reason and Claim(study.path).writer()
+    writer = Claim(study.path).writer() if study.path else None
+    is_live = summary.state(study.history, writer) == "running"
     return {
         name: Figure(figure).update_layout(template="none")
-        for section in sections(study.history, time.time() if is_running else None)
+        for section in sections(study.history, time.time() if is_live else None)
         for name, figure in section.figures.items()
     }
 
@@ -45,15 +54,18 @@ def table_html(history: History) -> str:
     metrics, params = history.goals.required, history.space.searched
     rows = [_row("th", ["trial", "state", *metrics, *params])]
     for trial in trials[:_MOST_ROWS]:
-        is_infeasible = trial.state == "done" and not history.may_lead(trial)
-        cells = [str(trial.id), "infeasible" if is_infeasible else trial.state]
-        for values, names in ((trial.metrics, metrics), (trial.params, params)):
+        cells = [str(trial.id), ", ".join(summary.labels(history, trial, history.runs.is_open))]
+        for values, names in ((trial.metrics, metrics), (history.space.flat(trial.params), params)):
             cells += [text.brief(values[name], 6) if name in values else "" for name in names]
         rows.append(_row("td", cells))
     caption = f"Study: {text.counts_text(history)}; {text.lead_text(history)}"
-    caption += f". The first {_MOST_ROWS} of {len(trials):,} trials" * (len(trials) > _MOST_ROWS)
+    if default := text.default_text(history):
+        caption += f". The default, {default}"
+    if len(trials) > _MOST_ROWS:
+        caption += f". The first {_MOST_ROWS} of {len(trials):,} trials"
     ignored = "tex2jax_ignore mathjax_ignore"  # or two dollar signs would make a formula
-    return f'<p>{caption}</p><table class="{ignored}">{"".join(rows)}</table>'
+    body = f"<p>{html.escape(caption)}</p><table>{''.join(rows)}</table>"
+    return f'<div class="{ignored}">{body}</div>'
 
 
 def _row(tag: str, cells: list[str]) -> str:

@@ -15,10 +15,12 @@ if TYPE_CHECKING:
     from rich.console import RenderableType
     from rich.live import Live
 
-_REDRAW_SECONDS = 0.2
+_REDRAW_SECONDS = 0.2  # quick enough to look live, and no load on the driver
 
 
 class Progress:
+    """Shows a run as it goes. `live` allows the display that redraws itself."""
+
     def __init__(self, history: History, enabled: bool, live: bool) -> None:
         self._history = history
         self._enabled = enabled
@@ -46,6 +48,7 @@ class Progress:
                 self._live.stop()
 
     def show(self, finished: Trial | None) -> None:
+        """Call it with each trial that has finished, and with None to move the clock on."""
         with suppress(OSError):  # a closed pipe or terminal is no reason to end the run
             if self._live is None:
                 if self._enabled and finished is not None:
@@ -87,4 +90,10 @@ class Progress:
         if (best := history.best) is not None:
             lead.append(f" in trial {best.id}", "not bold default")
             lines.append(Text(text.params_text(history, best), "dim"))
+        if summary.gain_on_default(history) is not None:
+            lines.append(Text(f"the default, {text.default_text(history)}", "dim"))
+        if aside := history.nodes_aside:
+            lines.append(Text(f"set aside: {text.printable(', '.join(aside))}", "yellow"))
+        if jobs := text.jobs_text(history):
+            lines.append(Text(f"jobs: {jobs}", "dim"))
         return Group(top, *lines)

@@ -2,30 +2,68 @@
 
 from __future__ import annotations
 
-import re
-from typing import Any, NamedTuple
+from typing import Any
 
+from parbo.record.events import Note
 from parbo.record.history import History
-from parbo.record.results import cause_of
 from parbo.record.trial import Trial
 from parbo.space.parameters import Choice, Float
 from parbo.views.export import trial_data
+from parbo.views.failures import failures
 
 STATES = ("done", "pruned", "failed", "running", "waiting")
 
 _NEAR_BOUND = 0.01  # of a range
-_DETAIL = re.compile(r"(?<!code )(?<!signal )(?<![\w.])-?\d[\w.+-]*")
-
-
-class Failure(NamedTuple):
-    cause: str
-    trials: list[Trial]
 
 
 def state(history: History, writer: str | None) -> str:
+    """`writer` is the live process that holds the study's claim, if there is one."""
     if history.run is None:
         return "open"
-    return "stopped" if history.stop_reason else "running" if writer else "killed"
+    if history.stop_reason:
+        return "stopped"
+    return "running" if writer and history.runs.is_open else "killed"
+
+
+def trial_state(history: History, trial: Trial, is_live: bool) -> str:
+    """Its state; but with no live driver, a trial that one had begun is not running."""
+    if trial.state == "running" and not is_live and trial.id not in history.asked_by_hand:
+        return "unfinished"
+    return trial.state
+
+
+def labels(history: History, trial: Trial, is_live: bool) -> list[str]:
+    """A trial's state and standing in words, the most telling one first."""
+    standing = history.standing(trial)
+    applies = {
+        "best": standing.best,
+        "front": standing.on_front and not standing.best,
+        "excluded": standing.excluded,
+        "infeasible": standing.infeasible,
+        "imported": standing.imported,
+    }
+    words = [word for word in applies if applies[word]]
+    if trial.state != "done" or not words:
+        words.insert(0, trial_state(history, trial, is_live))
+    marks = {
+        "default": standing.default,
+        "outdated": standing.outdated,
+        "retrying": trial.id in history.retried,
+    }
+    return words + [mark for mark in marks if marks[mark]]
+
+
+def set_apart(history: History) -> dict[str, list[int]]:
+    """The ids of the results that are `outdated`, and of those that are `excluded`."""
+    ids: dict[str, list[int]] = {"outdated": [], "excluded": []}
+    for trial in history.trials.values():
+        if trial.state in ("done", "pruned"):
+            standing = history.standing(trial)
+            if standing.outdated:
+                ids["outdated"].append(trial.id)
+            if standing.excluded:
+                ids["excluded"].append(trial.id)
+    return ids
 
 
 def seconds_left(history: History, now: float | None = None) -> float | None:
@@ -35,19 +73,41 @@ def seconds_left(history: History, now: float | None = None) -> float | None:
     if run is not None and run.time_limit is not None:
         estimates.append(run.time_limit - spent)
     if run is not None and run.trials is not None and history.finished:
-        worked = history.finished + history.counts["running"] / 2
+        worked = history.finished + history.counts["running"] / 2  # half done, on average
         estimates.append(spent / worked * (run.trials - worked))
     return max(min(estimates), 0.0) if estimates else None
 
 
-def failures(history: History) -> list[Failure]:
-    """Failed trials by cause, the commonest first. Causes that differ only in numbers are one."""
-    groups: dict[str, Failure] = {}
-    for trial in history.trials.values():
-        if trial.state == "failed":
-            cause = cause_of(trial.error or "")[:300]
-            groups.setdefault(_DETAIL.sub("#", cause), Failure(cause, [])).trials.append(trial)
-    return sorted(groups.values(), key=lambda group: -len(group.trials))
+def running(history: History, now: float) -> list[dict[str, Any]]:
+    """A live driver's trials, each with its node, its age and its latest step."""
+    found = []
+    for trial in sorted(history.running.values(), key=lambda trial: trial.id):
+        if trial.id not in history.asked_by_hand:
+            curve = history.attempt_curve(trial.id)
+            step, value = curve[-1] if curve else (None, None)
+            age = None if trial.started is None else max(now - trial.started, 0.0)
+            found.append(
+                {"id": trial.id, "node": trial.node, "seconds": age, "step": step, "value": value}
+            )
+    return found
+
+
+def worker_jobs(history: History) -> dict[str, str]:
+    """The latest state of each job that has served the latest run."""
+    began = history.run.at if history.run else 0.0
+    return {note.subject: note.state for note in notes(history, "job") if note.at >= began}
+
+
+def notes(history: History, topic: str) -> list[Note]:
+    return [note for note in history.notes if note.topic == topic]
+
+
+def gain_on_default(history: History) -> float | None:
+    """By how much the best is better than the default, once both have a result."""
+    best, default = history.best, history.default_trial
+    if best is None or default is None or default.state != "done":
+        return None
+    return history.loss(default.metrics[history.goal] - best.metrics[history.goal])
 
 
 def on_bounds(history: History) -> dict[str, str]:
@@ -66,7 +126,8 @@ def on_bounds(history: History) -> dict[str, str]:
 
 
 def status_data(history: History, writer: str | None, now: float) -> dict[str, Any]:
-    is_running = state(history, writer) == "running"
+    """What `parbo status --json` prints."""
+    is_live = state(history, writer) == "running"
     return {
         "state": state(history, writer),
         "stop_reason": history.stop_reason,
@@ -75,14 +136,22 @@ def status_data(history: History, writer: str | None, now: float) -> dict[str, A
         "trials": {name: history.counts[name] for name in STATES},
         "imported": history.imported,
         "budget": history.run and history.run.trials,
-        "seconds": history.seconds(now if is_running else None),
-        "seconds_left": seconds_left(history, now) if is_running else None,
+        "seconds": history.seconds(now if is_live else None),
+        "seconds_left": seconds_left(history, now) if is_live else None,
+        "running": running(history, now) if is_live else [],
         "since_best": history.since_best,
-        "best": history.best and trial_data(history.best),
-        "front": list(map(trial_data, history.front)),
+        "best": history.best and trial_data(history, history.best),
+        "front": [trial_data(history, trial) for trial in history.front],
+        "default": history.default_trial and trial_data(history, history.default_trial),
+        "gain_on_default": gain_on_default(history),
+        "trust": history.trust,
+        **set_apart(history),
+        "version_changes": [note.text for note in notes(history, "version")],
+        "nodes_aside": history.nodes_aside,
+        "worker_jobs": worker_jobs(history) if is_live else {},
         "on_bounds": on_bounds(history),
         "failures": [
-            {"cause": cause, "trials": [trial.id for trial in trials]}
-            for cause, trials in failures(history)
+            {"cause": found.heading, "place": found.place, "trials": found.trials}
+            for found in failures(history)
         ],
     }

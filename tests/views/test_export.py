@@ -66,6 +66,24 @@ def test_an_empty_study_has_its_columns():
     assert "params.x" in study.to_dataframe()
 
 
+def test_nested_params_are_dotted_in_tables_and_nested_in_json():
+    study = parbo.Study({"model": {"layers": parbo.Int(1, 3), "act": "gelu"}})
+    study.add({"model": {"layers": 2}}, 1)
+    (row,) = rows_of(study)
+    assert (row["params.model.layers"], row["params.model.act"]) == ("2", "gelu")
+    assert "params.model" not in row
+    (trial,) = json.loads(to_json(study.history))
+    assert trial["params"] == {"model": {"layers": 2, "act": "gelu"}}
+
+
+def test_results_that_are_outdated_or_excluded_are_marked(changed_study):
+    marks = [(row["outdated"], row["excluded"]) for row in rows_of(changed_study)]
+    assert marks == [("True", "False"), ("True", "True"), ("True", "False"), ("False", "False")]
+    first, second, *_ = json.loads(to_json(changed_study.history))
+    assert (first["outdated"], first["excluded"], second["excluded"]) == (True, False, True)
+    assert first["folder"] == str(changed_study.trials[0].folder)
+
+
 @pytest.mark.parametrize("text", ["=1+1", "+x", "-O2", "@SUM(A1)", "\t=1", "\r=1", " =1", "'=1"])
 def test_a_spreadsheet_runs_no_text(text):
     study = parbo.Study({"flag": parbo.Choice([text, "plain"])})
@@ -80,6 +98,16 @@ def test_a_warm_start_reads_the_csv_back(write):
         "x": parbo.Float(-1, 1, when={"flag": "-O2"}),
     }
     study = drive(parbo.Study(space, sampler="random", seed=0), lambda p: p.get("x", 1 / 3), 8)
+    again = parbo.Study(space, warm_start=write("old.csv", to_csv(study.history)))
+    assert [(t.params, t.value) for t in again.trials] == [
+        (t.params, t.value) for t in study.trials
+    ]
+
+
+def test_the_csv_comes_back_when_a_metric_is_a_long_array(write):
+    space = {"net": {"x": parbo.Float(0, 1)}}
+    study = parbo.Study(space, sampler="random", seed=0)
+    drive(study, lambda p: {"value": p["net"]["x"], "predictions": [1 / 3] * 10_000}, 2)
     again = parbo.Study(space, warm_start=write("old.csv", to_csv(study.history)))
     assert [(t.params, t.value) for t in again.trials] == [
         (t.params, t.value) for t in study.trials

@@ -1,36 +1,34 @@
-"""Serves the page and its data on loopback, to the user who started it. It serves no files."""
+"""Serves the page, its data and its trials on loopback, to the user who started it."""
 
 from __future__ import annotations
 
 import os
 import re
-import threading
 import zlib
-from collections.abc import Callable
 from contextlib import suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from socketserver import ThreadingTCPServer
 
-from parbo.views.dashboard import page
+from parbo.views.dashboard.page import page
+from parbo.views.dashboard.reader import Reader
 
 # Any port, for a tunnel. Another name means a site that has pointed its own name at this address.
 _OWN_HOST = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:\d+)?", re.I)
+# A number is all that a request can name, so no request reaches a path of its own choosing.
+_TRIAL = re.compile(r"/trials/([0-9]{1,9})\.json")
 _SOCKET_TABLES = (Path("/proc/net/tcp"), Path("/proc/net/tcp6"))
 
 
 class Server(ThreadingTCPServer):
+    """The dashboard of one study."""
+
     allow_reuse_address = daemon_threads = True
 
-    def __init__(self, port: int, read: Callable[[], bytes]) -> None:
-        """`read` returns the page's data as it now is."""
-        self._read, self._lock = read, threading.Lock()
+    def __init__(self, port: int, reader: Reader) -> None:
+        self.reader = reader
         super().__init__(("127.0.0.1", port), _Handler)
-
-    def data(self) -> bytes:
-        with self._lock:
-            return self._read()
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -42,14 +40,18 @@ class _Handler(BaseHTTPRequestHandler):
             self._send(HTTPStatus.FORBIDDEN, b"Open the dashboard as localhost.")
         elif _is_another_user(self.client_address[1], self.server.server_address[1]):
             self._send(HTTPStatus.FORBIDDEN, b"This dashboard is another user's.")
-        elif path not in ("/", "/data.json"):
-            self._send(HTTPStatus.NOT_FOUND, b"The dashboard is at /.")
-        else:
+        elif path in ("/", "/data.json"):
             self._send_study(path)
+        elif (named := _TRIAL.fullmatch(path)) and (
+            view := self.server.reader.trial(int(named[1]))
+        ):
+            self._send(HTTPStatus.OK, view, "application/json")
+        else:
+            self._send(HTTPStatus.NOT_FOUND, b"The dashboard is at /.")
 
     def _send_study(self, path: str) -> None:
         try:
-            data = self.server.data()
+            data = self.server.reader.data()
         except (OSError, ValueError) as error:
             self._send(HTTPStatus.SERVICE_UNAVAILABLE, str(error).encode(errors="replace"))
             return

@@ -13,6 +13,6 @@ def sections(history: History, now: float | None) -> list[Section]:
         results.progress(history),
         *effects.sections(history),
         timeline.section(history, now),
-        results.curves(history),
+        results.curves(history, is_live=now is not None),
         results.front(history),
     ]

@@ -32,7 +32,11 @@ _HEIGHT = 250
 
 def sections(history: History) -> list[Section]:
     done = [trial for trial in history.trials.values() if trial.state == "done"]
-    trials = [t for t in done + _projected(history, done) if history.space.contains(t.params)]
+    trials = [
+        replace(trial, params=history.space.flat(trial.params))
+        for trial in done + _projected(history, done)
+        if not history.standing(trial).excluded
+    ]
     return [_section(history, goal, trials) for goal in list(history.goals.signs)[:MOST_GOALS]]
 
 
@@ -202,7 +206,7 @@ def _axis(name: str, kind: Parameter) -> dict[str, Any]:
     if isinstance(kind, Float | Int):
         if kind.size < 7:
             return style.axis(name, tickvals=_grid(kind))
-        return style.log_axis(name, kind.low, kind.high) if kind.log else style.axis(name)
+        return style.log_axis(name) if kind.log else style.axis(name)
     shown = style.thinned(list(kind.values), _MOST_TICKS)
     names = [style.label(v if isinstance(v, str) else text.brief(v)) for v in shown]
     places = _places(kind, shown)

@@ -5,40 +5,44 @@ from __future__ import annotations
 import itertools
 from typing import Any
 
-from parbo.record.history import History
+from parbo.record.history import Curve, History
 from parbo.record.trial import Trial
-from parbo.views import text
+from parbo.views import summary, text
 from parbo.views.figures import style
 from parbo.views.figures.style import Figure, Section, Trace
 
-MOST_GOALS = 4  # that get figures
-
+# Beyond these a page is slow to draw, and shows nothing more.
+MOST_GOALS = 4
 _MOST_DOTS = 2_000
 _MOST_CURVES = 100
 _MOST_STEPS = 100
+_MOST_STEPS_OF_ONE = 500
 
 
 def figure_name(history: History, kind: str, goal: str) -> str:
     return kind if len(history.goals) == 1 else f"{goal}.{kind}"
 
 
+_MARKERS: dict[str, dict[str, Any]] = {
+    "pruned": {"color": style.GREY},
+    "excluded": {"color": style.GREY, "symbol": "x-thin-open"},
+    "infeasible": {"color": style.RED, "symbol": "circle-open"},
+    "outdated": {"color": style.BLUE, "symbol": "square-open"},
+    "imported": {"color": style.BLUE, "symbol": "diamond-open"},
+    "done": {"color": style.BLUE},
+}
+
+
 def _by_standing(history: History) -> dict[str, list[Trial]]:
-    groups: dict[str, list[Trial]] = {"pruned": [], "infeasible": [], "imported": [], "done": []}
+    """The trials that have a value, each under the first marker that applies to it."""
+    groups: dict[str, list[Trial]] = {name: [] for name in _MARKERS}
     for trial in history.trials.values():
         if trial.state == "pruned" and trial.value is not None:
             groups["pruned"].append(trial)
         elif trial.state == "done":
-            standing = "imported" if trial.imported else "done"
-            groups[standing if history.may_lead(trial) else "infeasible"].append(trial)
+            standing = history.standing(trial)._asdict()
+            groups[next(filter(standing.get, _MARKERS), "done")].append(trial)
     return groups
-
-
-_MARKERS: dict[str, dict[str, Any]] = {
-    "pruned": {"color": style.GREY},
-    "infeasible": {"color": style.RED, "symbol": "circle-open"},
-    "imported": {"color": style.BLUE, "symbol": "diamond-open"},
-    "done": {"color": style.BLUE},
-}
 
 
 def _dots(name: str, trials: list[Trial], x: str | None, y: str, **marker: Any) -> Trace:
@@ -67,9 +71,11 @@ def _goal_axis(history: History, groups: dict[str, list[Trial]], goal: str) -> d
 
 
 def progress(history: History) -> Section:
+    """For each goal: every result in the order of the trials, and the best so far."""
     groups, figures = _by_standing(history), {}
-    contenders = sorted(groups["done"] + groups["imported"], key=lambda trial: trial.id)
-    for goal, sign in list(history.goals.signs.items())[: MOST_GOALS * any(groups.values())]:
+    contenders = list(filter(history.may_lead, history.by_id))
+    goals = list(history.goals.signs.items())[:MOST_GOALS] if any(groups.values()) else []
+    for goal, sign in goals:
         leaders: list[Trial] = []
         for trial in contenders:
             if not leaders or sign * trial.metrics[goal] < sign * leaders[-1].metrics[goal]:
@@ -82,6 +88,12 @@ def progress(history: History) -> Section:
             style.line("best so far", x, y, color=style.ORANGE, shape="hv") | {"hoverinfo": "skip"},
             _dots("best", leaders[-1:], None, goal, **style.BEST) | {"showlegend": False},
         ]
+        if (default := history.default_trial) is not None and default.state == "done":
+            level = [default.metrics[goal]] * 2
+            line = style.line(
+                "default", [0, history.next_id - 1], level, color=style.GREY, dash="dot"
+            )
+            traces.insert(0, line | {"hoverinfo": "skip"})
         across = style.axis("trial", tickformat=",d", dtick=1 if history.next_id < 8 else None)
         figure = style.figure(traces, across, _goal_axis(history, groups, goal), 340)
         figures[figure_name(history, "progress", goal)] = figure
@@ -89,7 +101,7 @@ def progress(history: History) -> Section:
 
 
 def _trend(history: History, contenders: list[Trial]) -> str:
-    if not history.front:
+    if not history.has_leader:
         return f"There is {text.lead_text(history)}."
     what = "The best" if history.best else "The front"
     ago = f"{text.counted(history.since_best, 'trial')} ago"
@@ -102,15 +114,18 @@ def _trend(history: History, contenders: list[Trial]) -> str:
     return f"{trend} The last {recent:,} trials gained {f'{gain:.3g}' if gain else 'nothing'}."
 
 
-def curves(history: History) -> Section:
+def curves(history: History, is_live: bool) -> Section:
+    """The steps that trials have reported, coloured by how each trial ended."""
     trials = [history.trials[i] for i, curve in history.curves.items() if curve]
     if not trials:
         return Section("curves", "Learning curves")
-    groups = {
-        state: style.thinned([trial for trial in trials if trial.state == state], _MOST_CURVES)
-        for state in ("pruned", "failed", "done", "running")
-    }
-    groups["best"] = [history.best] if history.best in trials and history.best else []
+    by_state: dict[str, list[Trial]] = {state: [] for state in style.STATE_COLOURS}
+    for trial in trials:
+        if trial.state != "waiting":
+            by_state[summary.trial_state(history, trial, is_live)].append(trial)
+    groups = {state: style.thinned(members, _MOST_CURVES) for state, members in by_state.items()}
+    drawn = sum(map(len, groups.values()))
+    groups["best"] = [trial for trial in trials if trial is history.best]
     traces: list[Trace] = []
     for name, members in groups.items():
         points: list[tuple[Any, Any, Any]] = []
@@ -121,29 +136,62 @@ def curves(history: History) -> Section:
         colour = style.STATE_COLOURS.get(name, style.ORANGE)
         trace = style.line(name, x, y, color=colour, width=3 if name == "best" else 1.2)
         trace |= {"customdata": ids, "hovertemplate": style.HOVER}
-        # A curve of one step shows only as a dot.
-        trace |= {"mode": "lines+markers", "marker": {"size": 2.5}} if len(x) < 2000 else {}
+        if len(x) < _MOST_DOTS:  # a curve of one step shows only as a dot
+            trace |= {"mode": "lines+markers", "marker": {"size": 2.5}}
         traces.append(trace | {"opacity": 1 if name in ("best", "running") else 0.55})
-    values = [value for trace in traces for value in trace["y"] if value is not None]
-    up = style.value_axis(history.goal, history.goals.signs[history.goal], values)
-    drawn = sum(map(len, groups.values())) - len(groups["best"])
     pruned = history.counts["pruned"]
     words = f"{text.counted(len(trials), 'trial')} reported steps"
     words += f", and {pruned:,} ended early." if pruned else "."
-    words += f" The figure shows {drawn} curves." * (drawn < len(trials))
-    figures = {"curves": style.figure(traces, style.axis("step"), up)}
+    if drawn < len(trials):
+        words += f" The figure shows {drawn} curves."
+    figures = {"curves": _figure_of_steps(history, traces, 320)}
     return Section("curves", "Learning curves", words, figures=figures)
 
 
+def trial_curve(history: History, trial: Trial) -> Figure | None:
+    """The steps of a trial's latest attempt, beside those of the best."""
+
+    def trace(name: str, curve: Curve, colour: str) -> Trace:
+        steps = style.thinned(curve, _MOST_STEPS_OF_ONE)
+        x, y = [step for step, _ in steps], [value for _, value in steps]
+        return style.line(name, x, y, color=colour) | {
+            "mode": "lines+markers",
+            "marker": {"size": 4},
+        }
+
+    if not (curve := history.attempt_curve(trial.id)):
+        return None
+    traces = [trace(f"trial {trial.id}", curve, style.BLUE)]
+    if (best := history.best) is not None and best.id != trial.id:
+        traces.insert(0, trace("best", history.curves.get(best.id, []), style.ORANGE))
+    if history.attempt(trial.id).state == "pruned":
+        cross = {"marker": {"symbol": "x", "size": 11}, "mode": "markers"}
+        traces.append(trace("pruned", curve[-1:], style.RED) | cross)
+    return _figure_of_steps(history, traces, 240)
+
+
+def _figure_of_steps(history: History, traces: list[Trace], height: int) -> Figure:
+    values = [value for trace in traces for value in trace["y"] if value is not None]
+    up = style.value_axis(history.goal, history.goals.signs[history.goal], values)
+    return style.figure(traces, style.axis("step"), up, height)
+
+
 def front(history: History) -> Section:
+    """The results for each pair of goals, with the front marked."""
     groups, figures = _by_standing(history), dict[str, Figure]()
-    goals = list(history.goals.signs)[: MOST_GOALS * bool(history.counts["done"])]
+    goals = list(history.goals.signs)[:MOST_GOALS] if history.counts["done"] else []
     for x, y in itertools.combinations(goals, 2):
         leaders = _dots("front", style.thinned(history.front, _MOST_DOTS), x, y, **style.FRONT)
         if len(goals) == 2:  # the edge of what the front beats
             leaders |= {"mode": "lines+markers", "line": {"color": style.ORANGE, "shape": "hv"}}
-        axes = [style.axis(g, type=_goal_axis(history, groups, g).get("type")) for g in (x, y)]
+        # No value is left off the scale here, since the worst on one goal may lead on the other.
+        axes = [
+            style.log_axis(goal)
+            if "type" in _goal_axis(history, groups, goal)
+            else style.axis(goal)
+            for goal in (x, y)
+        ]
         name = "front" if len(goals) == 2 else f"front.{x}.{y}"
         figures[name] = style.figure([*_all_dots(groups, x, y), leaders], axes[0], axes[1], 380)
     words = f"{text.counted(len(history.front), 'trial')} that no other beats on every goal."
-    return Section("front", "Pareto front", words * bool(figures), figures=figures)
+    return Section("front", "Pareto front", words if figures else "", figures=figures)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import html
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -19,14 +18,21 @@ T = TypeVar("T")
 
 BLUE, ORANGE, GREY, RED, GREEN = "#3b7dd8", "#f08c00", "#9aa3b0", "#e03e4e", "#2fa66a"
 BAND = "rgba(59,125,216,0.18)"
-STATE_COLOURS = {"done": BLUE, "pruned": GREY, "failed": RED, "running": GREEN}
+STATE_COLOURS = {
+    "pruned": GREY,
+    "unfinished": "#a58ad6",
+    "failed": RED,
+    "done": BLUE,
+    "running": GREEN,
+}
 FRONT = {"color": ORANGE, "size": 9, "opacity": 1}
 BEST = FRONT | {"symbol": "star", "size": 14, "line": {"color": "white", "width": 1}}
 HOVER = "trial %{customdata}<br>%{x}, %{y:.6g}<extra></extra>"
 
 _GRID = "rgba(128,138,155,0.18)"
-_MOST_LABEL = 32
-_FEWEST_DECADES = 2
+_MOST_LABEL = 32  # characters, which fit under the narrowest figure
+_FEWEST_DECADES = 2  # that a log axis shows before it leaves a value off the scale
+_CROWD = 300  # dots; from here on they are drawn smaller
 
 
 @dataclass
@@ -54,9 +60,9 @@ def axis(title: str = "", **settings: Any) -> dict[str, Any]:
     return plain | {"title": {"text": label(title), "standoff": 8}} | settings
 
 
-def log_axis(title: str, low: float, high: float) -> dict[str, Any]:
-    decades = math.log10(high) - math.log10(low)
-    return axis(title, type="log", dtick=math.ceil(decades / 5) if decades > 1.8 else None)
+def log_axis(title: str) -> dict[str, Any]:
+    """Asked for few ticks, Plotly never labels every digit of a decade, which would overprint."""
+    return axis(title, type="log", nticks=3)
 
 
 def value_axis(goal: str, sign: int, values: Sequence[float]) -> dict[str, Any]:
@@ -67,9 +73,10 @@ def value_axis(goal: str, sign: int, values: Sequence[float]) -> dict[str, Any]:
     is_log = sign > 0 and losses[-1] / 10 > losses[0] > 0
     places = np.log10(losses) if is_log else losses
     best, typical, worst = places[[0, int(0.85 * (len(losses) - 1)), -1]].tolist()
-    reach = max(2 * (typical - best), _FEWEST_DECADES * is_log)
+    # The axis ends at twice the distance of a typical value, if the worst is far beyond that.
+    reach = max(2 * (typical - best), _FEWEST_DECADES if is_log else 0)
     limit = best + reach if worst - best > 4 * reach > 0 else worst
-    scale = log_axis(goal, losses[0], losses[places <= limit][-1]) if is_log else axis(goal)
+    scale = log_axis(goal) if is_log else axis(goal)
     if beyond := int((places > limit).sum()):
         scale["title"]["text"] += f" ({beyond:,} off scale)"
     if beyond or is_log:
@@ -92,7 +99,7 @@ def figure(
         "plot_bgcolor": "rgba(0,0,0,0)",
         "hovermode": "closest",
         "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},
-        "uirevision": "kept",  # so that a live update leaves the reader's zoom alone
+        "uirevision": "kept",  # so that a live update leaves alone what the reader has hidden
     }
     return {"data": traces, "layout": base | layout}
 
@@ -108,7 +115,7 @@ def dots(
         "x": x,
         "y": y,
         "customdata": [trial.id for trial in trials],
-        "marker": {"size": 7 if len(trials) < 300 else 4, "opacity": 0.7} | marker,
+        "marker": {"size": 7 if len(trials) < _CROWD else 4, "opacity": 0.7} | marker,
         "hovertemplate": HOVER,
     }
 

@@ -6,16 +6,18 @@ import bisect
 import heapq
 import itertools
 from collections import defaultdict
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from parbo.record.history import History
 from parbo.record.trial import Trial
-from parbo.views import text
+from parbo.views import summary, text
 from parbo.views.figures import style
-from parbo.views.figures.style import Section
+from parbo.views.figures.style import Figure, Section, Trace
 
+_MOST_BARS = 5_000  # a browser draws that many in about a second
 _MOST_NODE_LABELS = 20
 _UNITS = (("seconds", 1), ("minutes", 60), ("hours", 3600))
+_NEXT_UNIT_FROM = (5 * 60, 3 * 3600)  # seconds
 
 
 class Span(NamedTuple):
@@ -28,12 +30,13 @@ class Span(NamedTuple):
 
 
 def spans(history: History, now: float | None) -> list[Span]:
+    """The trials that have run on a node, in the order of their starts."""
     found, total = [], history.seconds(now)
-    starts = [at for at, _ in history.run_starts]
-    for trial in history.trials.values():
-        if starts and trial.node and trial.started is not None:
+    starts = [at for at, _ in history.runs.starts]
+    for trial in [*history.trials.values(), *history.retried.values()]:
+        if starts and trial.node and trial.started is not None and trial.state != "waiting":
             run = max(bisect.bisect(starts, trial.started) - 1, 0)
-            offset = history.run_starts[run][1] - starts[run]
+            offset = history.runs.starts[run][1] - starts[run]
             start = trial.started + offset
             end = total if trial.ended is None else trial.ended + offset
             found.append(Span(start, max(start, end), run, trial))
@@ -55,7 +58,7 @@ def lanes(spans: list[Span]) -> list[int]:
 
 def busy_share(history: History, spans: list[Span], now: float | None) -> float:
     """A run is taken to have had as many workers as it ever used at once."""
-    edges = [*(before for _, before in history.run_starts), history.seconds(now)]
+    edges = [*(before for _, before in history.runs.starts), history.seconds(now)]
     offered = sum(
         (max(lanes(list(members))) + 1) * (edges[run + 1] - edges[run])
         for run, members in itertools.groupby(spans, lambda span: span.run)
@@ -64,40 +67,60 @@ def busy_share(history: History, spans: list[Span], now: float | None) -> float:
 
 
 def section(history: History, now: float | None) -> Section:
+    """`now` is None unless the study is running."""
     if not (found := spans(history, now)):
         return Section("workers", "Workers", "No trial has started yet." if history.run else "")
-    unit, seconds = _UNITS[bisect.bisect((300, 3 * 3600), history.seconds(now))]
-    by_node: dict[str, list[Span]] = defaultdict(list)
-    for span in found:
-        by_node[str(span.trial.node)].append(span)
-    points: dict[str, list[tuple[Any, ...]]] = {state: [] for state in style.STATE_COLOURS}
-    ticks, top = [], 0.0
-    gap = history.seconds(now) / 600  # a pixel or two, to keep neighbours apart
-    for node, members in sorted(by_node.items()):
-        taken = lanes(members)
-        for (start, end, _, trial), lane in zip(members, taken, strict=True):
-            ends = start, end - gap * (end - start > 4 * gap)
-            points[trial.state] += [(round(t / seconds, 5), top + lane, trial.id) for t in ends]
-            points[trial.state].append((None, None, None))
-        ticks.append((top + max(taken) / 2, style.label(node)))
-        top += max(taken) + 1.5
-    height = min(max(22 * top, 60), 520)
-    traces = []
-    for state, colour in style.STATE_COLOURS.items():
-        x, y, ids = ([point[index] for point in points[state]] for index in range(3))
-        trace = style.line(state, x, y, color=colour, width=min(max(0.7 * height / top, 0.5), 16))
-        trace["line"]["simplify"] = False
-        traces.append(trace | {"customdata": ids, "hovertemplate": "trial %{customdata}"})
-    places, names = zip(*style.thinned(ticks, _MOST_NODE_LABELS), strict=True)
-    up = style.axis(tickvals=places, ticktext=names, range=[top - 0.75, -0.75], showgrid=False)
-    figure = style.figure(
-        traces, style.axis(unit, rangemode="tozero"), up, int(height) + 90, showlegend=True
-    )
     median = sorted(span.end - span.start for span in found)[len(found) // 2]
     words = (
         f"Busy {busy_share(history, found, now):.0%} of the time, with up to "
         f"{text.counted(max(lanes(found)) + 1, 'trial')} at once on "
-        f"{text.counted(len(by_node), 'node')}. A typical trial takes "
-        f"{f'{median:.2g} s' if median < 60 else text.duration(median)}."
+        f"{text.counted(len({span.trial.node for span in found}), 'node')}. A typical trial takes "
+        f"{text.span(median)}."
     )
+    if len(found) > _MOST_BARS:
+        words += f" The figure shows the latest {_MOST_BARS:,} trials."
+    figure = _figure(history, found[-_MOST_BARS:], now)
     return Section("workers", "Workers", words, figures={"timeline": figure})
+
+
+def _figure(history: History, spans: list[Span], now: float | None) -> Figure:
+    total = history.seconds(now)
+    unit, seconds = _UNITS[bisect.bisect(_NEXT_UNIT_FROM, total)]
+    by_node: dict[str, list[Span]] = defaultdict(list)
+    for span in spans:
+        by_node[str(span.trial.node)].append(span)
+    placed: dict[str, list[tuple[Span, float]]] = {state: [] for state in style.STATE_COLOURS}
+    ticks, top, aside = [], 0.0, history.nodes_aside
+    for node, members in sorted(by_node.items()):
+        taken = lanes(members)
+        for span, lane in zip(members, taken, strict=True):
+            state = summary.trial_state(history, span.trial, is_live=now is not None)
+            placed[state].append((span, top + lane))
+        name = style.label(node) + (" (set aside)" if node in aside else "")
+        ticks.append((top + max(taken) / 2, name))
+        top += max(taken) + 1.5
+    pixel = (total - spans[0].start) / 1000  # or so, in seconds
+
+    def bars(state: str) -> Trace:
+        # Long bars leave a gap to their neighbours, and the shortest still show.
+        lengths = [span.end - span.start for span, _ in placed[state]]
+        drawn = [max(length - 2 * pixel, min(length, 6 * pixel), pixel / 4) for length in lengths]
+        return {
+            "type": "bar",
+            "orientation": "h",
+            "name": state,
+            "base": [span.start / seconds for span, _ in placed[state]],
+            "x": [length / seconds for length in drawn],
+            "y": [place for _, place in placed[state]],
+            "width": 0.7,
+            "marker": {"color": style.STATE_COLOURS[state], "line": {"width": 0}},
+            "customdata": [span.trial.id for span, _ in placed[state]],
+            "hovertemplate": "trial %{customdata}",
+        }
+
+    places, names = zip(*style.thinned(ticks, _MOST_NODE_LABELS), strict=True)
+    up = style.axis(tickvals=places, ticktext=names, range=[top - 0.75, -0.75], showgrid=False)
+    height = int(min(max(22 * top, 60), 520)) + 90
+    # With the unit, the page can keep a zoom when seconds give way to minutes.
+    layout = {"showlegend": True, "barmode": "overlay", "meta": {"units": {"xaxis": seconds}}}
+    return style.figure(list(map(bars, placed)), style.axis(unit), up, height, **layout)
