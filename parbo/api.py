@@ -129,6 +129,8 @@ def run_study(
     check_objective(objective)
     space = Space(space)
     _check_fit(space, options)
+    if version is None and "nodes" in options.resources:
+        raise ValueError("resources: nodes needs a command, which a sweep file gives; write one")
     payload = None if options.workers == 0 else pack(objective, space)
     is_digested = version is None and options.objective_version is None
     choices = [value for kind in space.searched.values() for value in getattr(kind, "values", ())]

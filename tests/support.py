@@ -3,8 +3,10 @@
 import time
 
 import psutil
+from click.testing import CliRunner
 
 import parbo
+from parbo.cli import main
 
 PLANE = {"x": parbo.Float(-1, 1), "y": parbo.Float(-1, 1)}
 QUIET = {"workers": 0, "progress": False, "seed": 0}
@@ -43,3 +45,10 @@ def is_gone(pid):
 
 def states(study):
     return [trial.state for trial in study.trials]
+
+
+def cli(*arguments, expect=0):
+    """Runs a command in this process. Returns what it printed, or its error."""
+    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == expect, result.output
+    return result.stderr if expect else result.stdout

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import KeysView, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -103,8 +103,9 @@ class History:
         return sorted(leaders, key=lambda trial: self.goals.losses(trial.metrics))
 
     @property
-    def has_leader(self) -> bool:
-        return bool(self._front.trials)
+    def front_ids(self) -> KeysView[int]:
+        """The same, without the cost of sorting."""
+        return self._front.trials.keys()
 
     @property
     def best(self) -> Trial | None:

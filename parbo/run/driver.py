@@ -60,6 +60,7 @@ class Driver:
         self._probes = Probes(study, executor)
         self._commands = Obedience(study, self._cancel)
         self._running: dict[int, Attempt] = {}
+        self._warnings: set[str] = set()
         self._is_exhausted = False
         self._is_stopped = False  # by the callback
         study.clock = executor.now
@@ -199,11 +200,6 @@ class Driver:
     def _receive(self, seconds: float, stopping: bool = False) -> None:
         finished: list[Trial] = []
         for attempt, news in self._executor.wait(seconds, self._judge):
-            if isinstance(news, Outcome) and not hasattr(news, "cause"):
-                from parbo.record.cause import cause_of_text
-
-                found = cause_of_text(news.error) if news.error else None
-                object.__setattr__(news, "cause", found)
             if isinstance(news, Outcome) and news.error and (stopping or self._interruption()):
                 continue  # whatever is stopping the run may have ended it; it will run again
             if attempt in self._probes.running:
@@ -229,6 +225,9 @@ class Driver:
         """Record how an attempt ended. Returns the trial, unless it runs again."""
         del self._running[trial_id]
         is_retry = trial_id in self.history.retried
+        if outcome.warning and outcome.warning not in self._warnings:
+            self._warnings.add(outcome.warning)
+            logger.warning("%s", outcome.warning)
         if outcome.steps:
             self.study.record_steps(trial_id, outcome.steps)
         if outcome.pruned:

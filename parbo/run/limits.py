@@ -60,7 +60,7 @@ class Limits:
         if self._patience is None or history.since_best < self._patience:
             return None
         # The first feasible result may be slow to come. Wait for it, if another limit ends that.
-        can_wait = not history.has_leader and (self._run.trials or self._run.time_limit)
+        can_wait = not history.front_ids and (self._run.trials or self._run.time_limit)
         return None if can_wait else "patience"
 
     def _meets_target(self) -> bool:

@@ -108,7 +108,9 @@ class Probes:
                 node.suspects.append(suspect)
             else:
                 self._real_failures[_group(suspect)] += 1
-        node.streak = self._streak = 0
+        node.streak = 0
+        if self._verdict is None or began > self._verdict.at:
+            self._streak = 0
         if self._has_worked(trial):
             self._successes.append(trial)
 

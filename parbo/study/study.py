@@ -240,13 +240,8 @@ class Study:
 
     def is_hopeless(self, trial_id: int) -> bool:
         """Whether the steps so far say that a running trial should end."""
-        if self._is_retried(trial_id):
-            return False  # the user has asked for its whole result
-        step, value = self.history.curves[trial_id][-1]
-        if step >= (self.history.definition.max_step or 0):
-            return False
-        model = self.sampler if isinstance(self.sampler, BayesSampler) else self._predictor
-        return value is None or model.is_hopeless(self.search, trial_id)
+        # A retry runs in full, since the user has asked for its result.
+        return not self._is_retried(trial_id) and self.search.is_hopeless(trial_id)
 
     def prune(
         self, trial: Trial | int, *, ended: float | None = None, command: str | None = None

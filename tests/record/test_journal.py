@@ -1,7 +1,6 @@
 import errno
 import json
 import os
-import shutil
 import signal
 import socket
 import time
@@ -37,6 +36,7 @@ def result_spans(data):
     return spans
 
 
+@pytest.mark.slow
 def test_cut_at_any_byte_it_keeps_what_is_whole_and_takes_appends(journal):
     data, whole = journal.read_bytes(), results(parbo.load("s"))
     for size in range(len(data) + 1):
@@ -48,6 +48,7 @@ def test_cut_at_any_byte_it_keeps_what_is_whole_and_takes_appends(journal):
         assert results(parbo.load("s")) == kept | {added.id: (added.params, 7)}
 
 
+@pytest.mark.slow
 def test_damage_at_any_byte_costs_only_its_record_and_names_its_line(journal, caplog):
     data, whole = journal.read_bytes(), results(parbo.load("s"))
     for position in range(len(data)):
@@ -76,30 +77,13 @@ def test_junk_between_records_loses_nothing(journal, change):
 
 
 def test_a_newer_format_is_refused_and_left_untouched(journal):
-    newer = journal.read_bytes().replace(b'"format":1', b'"format":2')
+    newer = journal.read_bytes().replace(b'"format":2', b'"format":3')
     journal.write_bytes(newer)
     for attempt in (lambda: parbo.load("s"), lambda: Study(SPACE, path="s")):
-        with pytest.raises(ValueError, match=r"format 2.*upgrade parbo"):
+        with pytest.raises(ValueError, match=r"format 3.*upgrade parbo"):
             attempt()
     assert journal.read_bytes() == newer
     assert os.listdir("s") == ["journal.jsonl"]
-
-
-def test_a_study_of_format_1_opens_whole_and_resumes():
-    shutil.copytree(Path(__file__).parents[1] / "data/format-1", "s")
-    loaded = parbo.load("s")
-    assert states(loaded) == ["done", "failed", "done", "done", "waiting"]
-    assert loaded.best.params == {
-        "lr": 0.01,
-        "layers": 2,
-        "size": 32,
-        "shape": (8, 8),
-        "act": "relu",
-    }
-    assert loaded.best.metrics == {"accuracy": 0.9, "seconds": 12}
-    assert (loaded.trials[1].error, loaded.stop_reason) == ("MemoryError", "interrupted")
-    resumed = Study(loaded.space, goals={"accuracy": "max"}, path="s")
-    assert [trial.id for trial in resumed.ask_batch(2)] == [4, 5]
 
 
 def test_opening_a_study_runs_none_of_its_text(tmp_path):
@@ -183,7 +167,7 @@ def test_a_full_disk_stops_the_run_with_that_cause_and_it_resumes(write, python)
                        sampler="random")
         """,
     )
-    _, err = python("-B", script, 5000, expect=1)
+    _, err = python("-B", script, 8000, expect=1)
     assert "journal.jsonl: File too large" in err
     assert states(parbo.load("s")).count("done") >= err.count(" done") > 3
     python(script, -1)

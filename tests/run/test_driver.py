@@ -81,8 +81,40 @@ def test_a_run_in_which_everything_fails_ends_early_with_the_first_error(result,
 
 
 def test_quick_failures_do_not_end_a_run_whose_slow_trial_succeeds():
-    results = itertools.chain([(1, 1000)], itertools.repeat((math.nan, 1)))
-    assert len(simulate(lambda params: next(results), capacity=2, trials=30).trials) == 30
+    good = parbo.Study(PLANE, seed=0, sampler="random").ask().params
+    study = simulate(lambda p: (1, 1000) if p == good else (math.nan, 1), capacity=2, trials=30)
+    assert states(study) == ["done"] + ["failed"] * 29
+
+
+def test_a_wrong_shape_ends_a_run_within_five_trials_whatever_else_fails():
+    results = itertools.cycle([math.nan, (0.1, "model"), "0.5"])
+    with pytest.raises(parbo.RunFailed, match="all 5 trials"):
+        simulate(lambda params: (next(results), 1), capacity=1, trials=99)
+
+
+@pytest.mark.parametrize(("other_limit", "ends_by"), [({}, "patience"), ({"trials": 60}, "trials")])
+def test_patience_waits_for_a_feasible_result_only_under_another_limit(other_limit, ends_by):
+    study = parbo.Study(PLANE, seed=0, sampler="random", constraints={"gb": (None, 1)})
+    executor = SimulatedExecutor(
+        lambda p: ({"value": 0, "gb": 5 + p["x"]}, 1), 1, required=("value", "gb")
+    )
+    Driver(study, executor, RunOptions(patience=5, **other_limit)).run()
+    assert study.stop_reason == ends_by
+
+
+def test_patience_ends_a_run_whose_trials_are_all_pruned(monkeypatch):
+    monkeypatch.setattr(parbo.Study, "is_hopeless", lambda *_: True)
+    study = simulate(lambda params: (1, 1, [(1, 1), (2, 1)]), capacity=1, patience=4)
+    assert (study.stop_reason, states(study)) == ("patience", ["pruned"] * 4)
+
+
+def test_a_callback_ends_the_run_cleanly():
+    def callback(trial):
+        if trial.id == 2:
+            raise parbo.Stop
+
+    study = simulate(lambda params: (1, 1), capacity=1, trials=9, callback=callback)
+    assert (study.stop_reason, states(study)) == ("stopped", ["done"] * 3)
 
 
 def test_running_again_gets_past_a_long_streak_of_real_failures():

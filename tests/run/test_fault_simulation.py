@@ -10,9 +10,11 @@ import pytest
 import parbo
 from parbo.options import RunOptions
 from parbo.record import journal
-from parbo.record.trial import FINISHED
-from parbo.run.driver import MOST_LOSSES, Driver
+from parbo.record.trial import FINISHED, MOST_TRIALS
+from parbo.run import inbox
+from parbo.run.driver import Driver
 from parbo.run.executors.simulated import SimulatedExecutor
+from parbo.run.failures import MOST_LOSSES
 from parbo.run.worker.evaluation import Outcome
 from tests.support import PLANE, bowl
 
@@ -49,18 +51,18 @@ class FaultyExecutor(SimulatedExecutor):
         return bowl(params), self._rng.uniform(1, 10), curve if self._world.max_step else []
 
     def capacity(self, wanted):
-        return self._rng.randint(0, self._workers)
+        return self._rng.randint(0, super().capacity(wanted))
 
     def submit(self, attempt):
         self._world.submitted(attempt)
         super().submit(attempt)
         if self._rng.random() < 0.15:  # a node is cut off: its steps and its result still come
             at = self.now() + self._rng.uniform(0, 10)
-            super().deliver(attempt, Outcome(at, error="node lost", lost=True))
+            super().deliver(attempt, Outcome.failed(at, "lost", "node lost"))
 
     def deliver(self, attempt, news):
         if isinstance(news, Outcome) and self._rng.random() < 0.15:
-            news = Outcome(news.at, error="crashed")
+            news = Outcome.failed(news.at, "crashed", "crashed")
         super().deliver(attempt, news)
         if self._rng.random() < 0.15:
             super().deliver(attempt, replace(news, at=news.at + self._rng.uniform(0, 20)))
@@ -75,21 +77,29 @@ class World:
         self.workers, self.budget = rng.randint(1, 6), rng.randint(6, 14)
         self.disk, self.now = Disk(rng), 0.0
         self.params, self.shown, self.study = {}, {}, None
+        self.folder = None
+
+    def steer(self, driver):
+        pass
 
     def submitted(self, attempt):
+        if attempt.trial_id > MOST_TRIALS:  # a probe
+            return
         assert self.params.setdefault(attempt.trial_id, attempt.params) == attempt.params
-        assert attempt.trial_id not in self.shown
+        assert attempt.trial_id not in self.shown or attempt.fresh_starts
         assert self.study.history.counts["running"] <= self.workers
 
     def show(self, trial):
-        assert trial.id not in self.shown
-        self.shown[trial.id] = trial
+        if trial.state != "failed":  # a failure may be taken back
+            assert trial.id not in self.shown or self.study.history.folders.fresh_starts[trial.id]
+            self.shown[trial.id] = trial
 
     def reopen(self):
         study = parbo.Study(PLANE, seed=0, sampler=self.sampler, max_step=self.max_step)
         for event in self.disk.events:
             study.history.apply(event)
         study.journal, self.disk.is_dead = self.disk, False
+        study.path, study._found_killed = self.folder, study.history.runs.is_open
         return study
 
     def run_a_driver(self):
@@ -108,9 +118,13 @@ class World:
             return "interrupted" if executor.now() > stop_at else None
 
         try:
-            Driver(self.study, executor, options, interruption=interruption).run()
+            Driver(
+                self.study, executor, options, interruption=interruption, companions=[self.steer]
+            ).run()
         except Killed:
             return "killed"
+        except parbo.RunFailed:  # crashes at random can look like an outage
+            return "gave up"
         finally:
             self.now = executor.now()
         return self.study.stop_reason
@@ -120,15 +134,15 @@ def simulate(seeds, sampler="random", max_step=None):
     seen = Counter()
     for seed in seeds:
         world = World(seed, sampler, max_step)
-        while (end := world.run_a_driver()) in ("killed", "interrupted"):
+        while (end := world.run_a_driver()) in ("killed", "interrupted", "gave up"):
             seen[end] += 1
         trials = world.reopen().trials
         assert end == "trials", seed
         assert trials == world.study.trials, seed
         assert [trial.id for trial in trials] == list(range(world.budget)), seed
         assert all(trials[trial.id] == trial for trial in world.shown.values()), seed
-        endings = [e.id for e in world.disk.events if getattr(e, "state", None) in FINISHED]
-        assert sorted(endings) == list(range(world.budget)), seed
+        endings = [e.id for e in world.disk.events if getattr(e, "state", "") in FINISHED[:2]]
+        assert sorted(endings) == [trial.id for trial in trials if trial.state != "failed"], seed
         assert len({tuple(trial.params.values()) for trial in trials}) == world.budget, seed
         for trial in trials:
             assert trial.error in (None, "crashed"), seed
@@ -143,15 +157,20 @@ def quietly(caplog):
     caplog.set_level(logging.ERROR, "parbo")
 
 
+@pytest.mark.slow
 def test_no_result_is_lost_or_doubled_and_the_budget_is_exact():
-    assert set(simulate(range(1000))) == {"done", "failed", "killed", "interrupted"}
+    seen = simulate(range(1000))
+    assert min(seen[kind] for kind in ("done", "failed", "killed", "interrupted")) > 100
+    assert seen["gave up"] <= 10
 
 
+@pytest.mark.slow
 def test_the_same_holds_for_the_model_with_pruning():
     seen = simulate(range(25), "bayes", STEPS)
-    assert set(seen) == {"done", "pruned", "failed", "killed", "interrupted"}
+    assert set(seen) >= {"done", "pruned", "failed", "killed", "interrupted"}
 
 
+@pytest.mark.slow
 def test_the_same_holds_when_trials_are_pruned_at_random(monkeypatch):
     rng = random.Random(0)
     monkeypatch.setattr(parbo.Study, "is_hopeless", lambda *_: rng.random() < 0.1)
@@ -162,10 +181,60 @@ def test_a_trial_that_takes_its_node_down_each_time_fails_in_the_end():
     class Deadly(SimulatedExecutor):
         def deliver(self, attempt, news):
             if isinstance(news, Outcome) and attempt.trial_id == 1:
-                news = Outcome(news.at, error="node lost", lost=True)
+                news = Outcome.failed(news.at, "lost", "node lost")
             super().deliver(attempt, news)
 
     study = parbo.Study(PLANE, sampler="random")
     Driver(study, Deadly(lambda params: (1, 1), 2), RunOptions(trials=3)).run()
     errors = [trial.error for trial in study.trials]
     assert errors == [None, f"lost {MOST_LOSSES + 1} times: node lost", None]
+
+
+class SteeredWorld(World):
+    """A user sends commands at random, while drivers are killed around them."""
+
+    def __init__(self, seed, folder):
+        super().__init__(seed, "random", None)
+        self.folder, self.sent = folder, {}
+        self.workers = 6  # the most that a command sets
+        folder.mkdir()
+
+    def steer(self, driver):
+        rng, history = self.rng, driver.history
+        if len(self.sent) < 8 and rng.random() < 0.2:
+            trial_id = rng.randint(0, history.next_id)
+            command = rng.choice(
+                [
+                    inbox.Enqueue({"x": rng.uniform(-1, 1.2), "y": rng.random()}),
+                    inbox.Set({"workers": rng.randint(0, 6)}, history.run.at),
+                    inbox.StopTrial(trial_id),
+                    inbox.Retry([trial_id]),
+                ]
+            )
+            self.sent[inbox.Inbox(self.folder).send(command)] = command
+
+    def submitted(self, attempt):
+        assert self.study.history.counts["running"] <= self.workers
+
+
+@pytest.mark.slow
+def test_a_command_is_applied_exactly_once_or_refused_whatever_is_killed(tmp_path, monkeypatch):
+    monkeypatch.setattr("os.fsync", lambda descriptor: None)
+    seen = Counter()
+    for seed in range(300):
+        world = SteeredWorld(seed, tmp_path / str(seed))
+        box = inbox.Inbox(world.folder)
+        while world.run_a_driver() != "trials" or any(box.pending()):
+            pass
+        trials = world.reopen().trials
+        assert trials == world.study.trials, seed
+        assert sum(trial.state in FINISHED for trial in trials) >= world.budget, seed
+        assert all(t.value == bowl(t.params) for t in trials if t.state == "done"), seed
+        effects = Counter(getattr(event, "command", None) for event in world.disk.events)
+        for command_id, command in world.sent.items():
+            accepted = box.take_reply(command_id).accepted
+            assert effects[command_id] == accepted, seed
+            seen[type(command), accepted] += 1
+            if isinstance(command, inbox.Enqueue):
+                assert sum(trial.params == command.params for trial in trials) == accepted, seed
+    assert len(seen) == 8

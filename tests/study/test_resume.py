@@ -4,6 +4,7 @@ import pytest
 
 import parbo
 from parbo import Choice, Float, Study
+from parbo.record.events import RunStart, RunStop
 from parbo.views import export
 from tests.support import PLANE, QUIET, bowl, drive, states
 
@@ -54,7 +55,10 @@ def test_a_narrower_space_keeps_results_and_drops_what_it_cannot_run():
         ),
         ({"space": PLANE}, "fixed value 'k' has changed"),
         ({"space": PLANE | {"k": 1, "x": 0.5}}, "fixed value 'x' has changed"),
-        ({"objective": lambda params: -bowl(params)}, "objective's code has changed"),
+        (
+            {"objective": lambda params: -bowl(params)},
+            "objective has changed.*allow_changes.*learn_from",
+        ),
     ],
 )
 def test_what_cannot_be_reconciled_is_refused_before_any_work(change, message):
@@ -126,3 +130,153 @@ def test_a_true_or_false_metric_can_become_a_constraint():
         with Study(PLANE, constraints={"stable": (1, None)}, initial_trials=2, **source) as study:
             assert study.best.value == 1
             study.ask()
+
+
+def test_a_resume_says_what_it_found_and_when_nothing_is_left(capsys):
+    run(trials=3)
+    assert capsys.readouterr().err == ""
+    run(trials=4)
+    said = capsys.readouterr().err
+    assert "which has 3 results" in said
+    assert "nothing" not in said
+    run(trials=4)
+    assert "nothing was left to run; change trials" in capsys.readouterr().err
+
+
+def test_kept_results_are_marked_and_a_trial_that_runs_again_starts_in_an_empty_folder():
+    def version(number):
+        def objective(params):
+            folder = parbo.current_trial().folder
+            assert not (folder / "checkpoint").exists()
+            (folder / "checkpoint").write_text(str(number))
+            parbo.report(3 - number, 5)
+            if number == 1 and parbo.current_trial().id == 1:
+                raise ZeroDivisionError
+            if number == 1 and parbo.current_trial().id == 2:
+                raise KeyboardInterrupt
+            return number
+
+        return objective
+
+    assert states(run(version(1), trials=4)) == ["done", "failed", "waiting"]
+    run(version(2), trials=4, allow_changes=True)
+    study = parbo.load("s")
+    assert [trial.value for trial in study.trials] == [1, 2, 2, 2]
+    assert [study.history.standing(t).outdated for t in study.trials] == [True, False, False, False]
+    assert [(t.folder / "checkpoint").read_text() for t in study.trials] == ["1", "2", "2", "2"]
+    assert [Path(f"s/trials/{n}.old1/checkpoint").read_text() for n in (1, 2)] == ["1", "1"]
+    assert study.curve(2) == [(1, 5)]
+
+
+def test_a_requeued_job_records_a_change_where_a_new_run_is_refused(monkeypatch):
+    monkeypatch.setenv("SLURM_JOB_ID", "7")
+    run(trials=2)
+    with pytest.raises(ValueError, match="has changed"):
+        run(lambda params: 1, trials=4)
+    monkeypatch.setenv("SLURM_RESTART_COUNT", "1")
+    history = run(lambda params: 1, trials=4).history
+    assert [history.standing(t).outdated for t in history.by_id] == [True, True, False, False]
+    assert [note.topic for note in history.notes] == ["version"]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"space": PLANE | {"x": Float(0.5, 1)}},
+        {"space": PLANE | {"x": 0.75}, "allow_changes": True},
+        {"valid": lambda params: params["x"] >= 0.5},
+    ],
+)
+def test_the_best_keeps_to_the_question_as_it_now_stands(change):
+    assert run(trials=8, enqueue=[{"x": 0.3, "y": -0.2}]).best.id == 0
+    for study in (run(trials=12, **change), parbo.load("s")):
+        assert study.best.params["x"] >= 0.5
+        assert study.front == [study.best]
+        assert study.recommend().params["x"] >= 0.5
+    assert run(trials=12, allow_changes=True).best.id == 0
+
+
+def test_a_study_keeps_what_it_is_not_told_and_none_removes_it():
+    rules = {"constraints": {"gb": (None, 8)}, "max_step": 9, "valid": lambda p: p["x"] < 1}
+    with Study(PLANE, path="s", goals="max", **rules) as study:
+        study.add({"x": 0, "y": 0}, {"value": 3, "gb": 99})
+        study.add({"x": 1, "y": 0}, {"value": 2, "gb": 1})
+        study.add({"x": 0, "y": 1}, {"value": 1, "gb": 1})
+    kept = Study(PLANE, path="s")
+    assert (kept.best.value, kept.history.definition.max_step) == (1, 9)
+    assert Study(PLANE, path="s", valid=None).best.value == 2
+    removed = Study(PLANE, path="s", constraints=None, max_step=None)
+    assert (removed.best.value, removed.history.definition.max_step) == (3, None)
+
+
+def test_a_wrong_result_can_be_corrected():
+    with Study(PLANE, path="s", seed=0) as study:
+        drive(study, bowl, 8)
+        typo = study.tell(study.ask(), -100)
+        with pytest.raises(ValueError, match="replace=True"):
+            study.tell(typo, 100)
+        assert study.tell(typo, 100, replace=True).ended == typo.ended
+        assert study.search.losses.min() == study.best.value > 0
+        assert study.tell(0, float("nan"), replace=True).state == "failed"
+        assert parbo.load("s").trials == study.trials
+
+
+def test_a_parameter_with_a_default_can_be_added():
+    run(space=PLANE | {"k": 2}, trials=3)
+    more = {"k": parbo.Int(1, 5, default=4), "c": Choice(["a", "b"], default="b")}
+    more["n"] = Float(0, 1, default=0.5, when={"c": "a"})
+    with pytest.raises(ValueError, match=r"'z' is new.*default"):
+        run(space=PLANE | more | {"z": Float(0, 1)}, trials=5)
+    run(space=PLANE | more, trials=5)
+    more["c"] = Choice(["a", "b"], default="a")  # old results keep the value that they ran with
+    for study in (run(space=PLANE | more, trials=7), parbo.load("s")):
+        assert [t.params.keys() - PLANE.keys() for t in study.trials[:3]] == [{"k", "c"}] * 3
+        assert [(t.params["k"], t.params["c"]) for t in study.trials[:3]] == [(2, "b")] * 3
+        assert len(study.search.losses) == 7
+
+
+def test_a_run_leaves_trials_that_were_asked_by_hand_to_their_teller():
+    run(trials=2)
+    with Study(PLANE, path="s") as study:
+        asked = study.ask()
+    assert states(run(trials=4)) == ["done", "done", "running", "done", "done"]
+    assert Study(PLANE, path="s").tell(asked, 1).state == "done"
+
+
+def test_the_time_after_a_kill_is_not_charged():
+    with Study(PLANE, path="s") as study:
+        study.clock = lambda: 105.0
+        study.record(RunStart(100.0))
+        study.tell(study.ask(), 1)
+    with Study(PLANE, path="s") as study:
+        study.tell(study.ask(), 2)
+    assert (parbo.load("s").history.seconds(), parbo.load("s").stop_reason) == (5, None)
+
+
+def test_a_dead_attempts_curve_leaves_the_live_search():
+    study = Study(PLANE, seed=0, max_step=10)
+    trial = study.ask()
+    study.record_steps(trial.id, [(1, 9), (5, 8)])
+    stale = study.search
+    study.requeue(trial)
+    study.record_steps(study.ask().id, [(1, 2)])
+    assert (study.curve(trial), study.search is stale) == ([(1, 2)], False)
+
+
+def test_a_finished_budget_after_a_failed_run_still_needs_ray(monkeypatch):
+    def objective(params):
+        return len(Path("data").read_text())
+
+    def refuse(*arguments):
+        raise ConnectionError
+
+    Path("data").touch()
+    run(objective, trials=2)
+    with Study(PLANE, path="s") as study:
+        study.record(RunStart(study.clock()))
+        study.fail(study.ask(), "no data")
+        study.record(RunStop(study.clock(), "failed"))
+    monkeypatch.setattr("parbo.run.executors.ray.connection.connect", refuse)
+    with pytest.raises(ConnectionError):
+        run(objective, trials=3, workers=2)
+    assert run(objective, trials=2, workers=2).stop_reason == "trials"

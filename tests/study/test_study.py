@@ -132,8 +132,12 @@ def test_a_loaded_study_is_whole_and_read_only():
 
 def test_a_copy_of_a_study_goes_on_alike():
     study = drive(Study({**PLANE, "c": Choice(["a", "b"])}, seed=0), bowl, 10)
-    assert drive(copy.deepcopy(study), bowl, 10).best.value < 0.01
-    assert pickle.loads(pickle.dumps(study)).trials == study.trials
+    copies = [copy.deepcopy(study), pickle.loads(pickle.dumps(study))]
+    assert [copied.trials for copied in copies] == [study.trials] * 2
+    first, second = ([t.params for t in drive(copied, bowl, 10).trials] for copied in copies)
+    assert first == second
+    assert len(study.trials) == 10
+    assert copies[0].best.value < min(0.01, study.best.value)
 
 
 def test_to_dataframe():
