@@ -17,8 +17,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from parbo.usercode.contents import is_importable, is_users
 from parbo.usercode.digest import digest
+from parbo.usercode.kinds import is_importable, is_users
 
 _LITERAL_CONTAINERS = (dict, set, frozenset, list, tuple)
 

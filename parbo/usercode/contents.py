@@ -11,27 +11,34 @@ import enum
 import functools
 import hashlib
 import inspect
-import io
 import sys
-import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, MappingView, Sequence
 from contextlib import suppress
-from dataclasses import MISSING, dataclass, field
+from dataclasses import MISSING, dataclass, field, is_dataclass
+from itertools import chain
 from pathlib import PurePath
 from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any
 
-import numpy as np
-
+from parbo.usercode.arrays import array_contents
+from parbo.usercode.kinds import (
+    PLAIN,
+    is_anonymous,
+    is_importable,
+    is_instance,
+    is_open_file,
+    is_users,
+)
 from parbo.usercode.modules import is_user_path
 from parbo.usercode.source import code_digest
 
+# Special methods that are generated: by attrs around a random number, by Python for annotations.
+_GENERATED = ("__hash__", "__annotate__")
 _MOST_FIELDS = 256  # a dict with more entries is data rather than settings
 _MOST_ITEMS = 8  # and so is a longer list
-_CHUNK_BYTES = 1 << 20  # of an array at a time, so that a copy stays in the processor's cache
 
 
-@dataclass
+@dataclass(eq=False)
 class Contents:
     """`fields` are what a person would ask for by name, each under a label such as `.epochs` or
     `['lr']`. A label in round brackets is a step with no name. `core` is all the rest."""
@@ -43,51 +50,19 @@ class Contents:
 def contents(value: Any) -> Contents:
     """What `value` holds. That is nothing but its type, if it cannot be pickled."""
     kind = type(value)
+    if kind is Contents:
+        return value  # type: ignore[no-any-return]
     if kind in (list, tuple):
         if len(value) > _MOST_ITEMS:
-            return Contents([kind.__name__, *value])
+            return Contents([kind.__name__, *(_as_table(value) or value)])
         return Contents([kind.__name__], {f"[{i}]": item for i, item in enumerate(value)})
     if kind in (dict, MappingProxyType):
         return _mapping(value)
-    try:
-        with warnings.catch_warnings(action="ignore"):  # about pickling, which nobody asked for
-            return _code(value) or _data(value) or _pickled(value)
-    except Exception:  # whatever the object's own methods raise
-        with suppress(Exception):
-            if is_users(kind):
-                return _instance(value, [], object.__getstate__(value))
-        return Contents([kind])
-
-
-def is_importable(thing: Any) -> bool:
-    """Whether a function's or a class's full name leads to it, and so to nothing else."""
-    found = sys.modules.get(getattr(thing, "__module__", ""))
-    for name in getattr(thing, "__qualname__", "").split("."):
-        found = getattr(found, name, None)
-    return found is thing
-
-
-def is_users(thing: Any) -> bool:
-    """Whether a module, or the home of a class or function, is the user's and no library's."""
-    module = thing if isinstance(thing, ModuleType) else sys.modules.get(thing.__module__)
-    if module is None:  # loaded from a path, or by exec
-        return True
-    namespace = vars(module)
-    path = namespace.get("__file__") or next(iter(namespace.get("__path__") or ()), None)
-    return namespace.get("__name__") == "__main__" or (path is not None and is_user_path(path))
-
-
-def is_instance(value: object, *names: str) -> bool:
-    """`isinstance` for classes by dotted name, which does not import their libraries."""
-    return any(
-        isinstance(kind, type) and issubclass(type(value), kind)
-        for module, _, name in (dotted.rpartition(".") for dotted in names)
-        for kind in [getattr(sys.modules.get(module), name, None)]
-    )
-
-
-def is_open_file(value: object) -> bool:
-    return issubclass(type(value), io.IOBase) and type(value) not in (io.StringIO, io.BytesIO)
+    for way in (_code, _data, _pickled, _own_attributes):
+        with suppress(Exception):  # whatever the object's own methods raise
+            if inside := way(value):
+                return inside
+    return Contents([kind])
 
 
 def class_contents(cls: type) -> Contents:
@@ -97,6 +72,8 @@ def class_contents(cls: type) -> Contents:
         for name, member in vars(cls).items()
         if not (name.startswith("_") and name.endswith("_")) or _is_written_method(member)
     }
+    if issubclass(cls, tuple) and "_fields" in members:  # these differ between Pythons
+        members = {k: v for k, v in members.items() if k not in ("__new__", *members["_fields"])}
     if issubclass(cls, enum.Enum):
         members |= {name: member.value for name, member in cls.__members__.items()}
     for table in ("__dataclass_fields__", "__pydantic_fields__"):
@@ -111,8 +88,9 @@ def _is_written_method(member: Any) -> bool:
     if not isinstance(member, FunctionType | classmethod | staticmethod):
         return False
     code = getattr(inspect.unwrap(member), "__code__", None)  # type: ignore[arg-type]
-    is_generated = code is None or code.co_qualname.startswith("__create_fn__")
-    return not is_generated and is_user_path(code.co_filename)  # type: ignore[union-attr]
+    if code is None or code.co_name in _GENERATED:
+        return False
+    return is_user_path(code.co_filename) and not code.co_qualname.startswith("__create_fn__")
 
 
 def _mapping(value: Mapping[Any, Any]) -> Contents:
@@ -123,15 +101,20 @@ def _mapping(value: Mapping[Any, Any]) -> Contents:
     if kinds in ({str}, {int}):
         keys = sorted(value)
         return Contents(["dict", keys, [value[key] for key in keys]])
-    return Contents(["dict", {_Entry(key, item) for key, item in value.items()}])
+    return Contents(["dict", {Contents([key, item]) for key, item in value.items()}])
 
 
-@dataclass(eq=False)
-class _Entry:
-    """A dict's entry that can stand in a set, whatever its value."""
-
-    key: Any
-    value: Any
+def _as_table(rows: Sequence[Any]) -> list[Any] | None:
+    """Rows of plain values as one flat list, which is many times quicker to digest."""
+    kinds = set(map(type, rows))
+    if kinds == {dict} and set(map(type, chain.from_iterable(rows))) == {str}:
+        cells = [x for row in rows for key in sorted(row) for x in (key, row[key])]
+    elif kinds in ({list}, {tuple}):
+        cells = list(chain.from_iterable(rows))
+    else:
+        return None
+    is_plain = PLAIN.issuperset(map(type, cells))
+    return [Contents(["table", *kinds, list(map(len, rows)), cells])] if is_plain else None
 
 
 def _key_label(key: str) -> str:
@@ -152,8 +135,6 @@ def _code(value: Any) -> Contents | None:
             members = None if is_importable(value) else class_contents(value)
             return Contents([value.__module__, value.__qualname__, members])
         return Contents([_public_name(value)])
-    if kind is Contents:
-        return value  # type: ignore[no-any-return]
     if issubclass(kind, ModuleType):
         return Contents(["module", value.__name__])
     if kind is CodeType:
@@ -194,11 +175,6 @@ def _function(function: FunctionType) -> Contents:
     return Contents(core, _attributes(vars(function) | held))
 
 
-def is_anonymous(code: CodeType) -> bool:
-    """Whether other code may go by the same name: a lambda, or a function inside a function."""
-    return "<" in code.co_qualname
-
-
 def _public_name(thing: Any) -> str:
     """Without the private modules on the way to it, which libraries rename between releases."""
     modules = [name for name in str(thing.__module__).split(".") if not name.startswith("_")]
@@ -207,67 +183,17 @@ def _public_name(thing: Any) -> str:
 
 def _data(value: Any) -> Contents | None:
     kind = type(value)
-    if kind in (bytes, bytearray, memoryview):
-        return Contents([kind, _numbers(np.asarray(memoryview(value)))])
-    if issubclass(kind, np.ndarray):
-        return _array(value)
-    if issubclass(kind, np.dtype):
-        return Contents(["dtype", str(value)])
-    if issubclass(kind, np.number | np.bool_):
-        return Contents([value.dtype.name, repr(value.item())])
+    if issubclass(kind, set | frozenset):  # a subclass, whose pickle has the items in any order
+        return Contents([kind, set(value)], _attributes(getattr(value, "__dict__", {})))
+    if issubclass(kind, MappingView):
+        return Contents([kind, *value])
     if issubclass(kind, PurePath):
         return Contents(["path", str(value)])
-    if is_instance(value, "torch.Tensor"):
-        return _tensor(value)
-    if is_instance(value, "pandas.DataFrame"):
-        columns = [column.array for _, column in value.items()]
-        return Contents([kind, value.index, value.columns, columns])
-    if is_instance(value, "pandas.Series"):
-        return Contents([kind, value.index, value.name, value.array])
-    if is_instance(value, "pandas.Index"):
-        return Contents(["index", value.names, np.asarray(value)])
-    if is_instance(value, "pandas.Categorical"):
-        return Contents([kind, value.categories, value.ordered, value.codes])
-    if is_instance(value, "pandas.api.extensions.ExtensionArray"):
-        return Contents([str(value.dtype), np.asarray(value)])
-    if is_instance(value, "scipy.sparse.spmatrix", "scipy.sparse.sparray"):
-        rows = value.tocsr(copy=True)
-        rows.sum_duplicates()  # SciPy does this to a matrix in place, whenever it needs to
-        return Contents([kind, rows.shape, rows.indptr, rows.indices, rows.data])
-    return None
-
-
-def _array(value: np.ndarray[Any, Any]) -> Contents:
-    array = np.asarray(value)
-    if array.dtype.names:  # field by field, since the bytes between fields are arbitrary
-        items: Any = [array[name] for name in array.dtype.names]
-    else:
-        items = array.ravel().tolist() if array.dtype.hasobject else _numbers(array)
-    mask = np.ma.getmaskarray(value) if isinstance(value, np.ma.MaskedArray) else None
-    return Contents(["array", array.dtype, array.shape, items, mask])
-
-
-def _numbers(array: np.ndarray[Any, Any]) -> str:
-    """A hash of the items in row order, however they lie in memory."""
-    hasher = hashlib.sha256()
-    flags: Any = ["external_loop", "buffered", "zerosize_ok"]
-    size = _CHUNK_BYTES // max(array.itemsize, 1) + 1
-    for chunk in np.nditer(array, flags, order="C", buffersize=size):
-        hasher.update(np.ascontiguousarray(chunk).view(np.uint8).data)
-    return hasher.hexdigest()
-
-
-def _tensor(value: Any) -> Contents:
-    """A tensor's pickle holds its address, so take its numbers."""
-    torch = sys.modules["torch"]
-    core = ["tensor", str(value.dtype), tuple(value.shape), value.requires_grad]
-    tensor = value.detach().cpu()
-    if tensor.layout != torch.strided:
-        sparse = tensor.to_sparse().coalesce()
-        return Contents([*core, sparse.indices(), sparse.values()])
-    if tensor.is_quantized or (tensor.is_floating_point() and tensor.element_size() < 4):
-        tensor = tensor.dequantize() if tensor.is_quantized else tensor.float()  # NumPy lacks these
-    return Contents([*core, tensor.numpy(force=True)])
+    if is_instance(value, "omegaconf.Container"):  # Hydra's config; a value may cite its parent's
+        plain = sys.modules["omegaconf"].OmegaConf.to_container(value)
+        return Contents([kind], {"(values)": plain, "(parent)": vars(value)["_parent"]})
+    held = array_contents(value)
+    return None if held is None else Contents(held)
 
 
 def _pickled(value: Any) -> Contents:
@@ -280,6 +206,8 @@ def _pickled(value: Any) -> Contents:
         return Contents([kind, getattr(value, "__module__", None), reduced])
     build, arguments, *rest = reduced
     state, items, entries = (*rest, None, None, None)[:3]
+    if is_dataclass(kind) and type(state) is list:  # frozen with slots; this has the fields' names
+        state = object.__getstate__(value)
     made = _instance(value, [build], state)
     if arguments != () and not (len(arguments) == 1 and arguments[0] is kind):
         made.fields["(arguments)"] = arguments
@@ -290,6 +218,11 @@ def _pickled(value: Any) -> Contents:
         made.fields["(entries)"] = pairs
         made.core.append(list(pairs) if is_instance(value, "collections.OrderedDict") else None)
     return made
+
+
+def _own_attributes(value: Any) -> Contents | None:
+    """An object of the user's may refuse to be pickled, and still run with `workers=0`."""
+    return _instance(value, [], object.__getstate__(value)) if is_users(type(value)) else None
 
 
 def _instance(value: object, core: list[Any], state: Any) -> Contents:

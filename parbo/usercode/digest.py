@@ -9,14 +9,15 @@ from __future__ import annotations
 import hashlib
 import marshal
 import os
+import warnings
 from collections.abc import Generator
 from typing import Any
 
-from parbo.usercode.contents import Contents, contents, is_instance, is_open_file
+from parbo.usercode.contents import Contents, contents
+from parbo.usercode.kinds import PLAIN, is_instance, is_open_file
 
-PLAIN = frozenset({type(None), bool, int, float, complex, str})
 _MARSHAL_VERSION = 2  # later ones show which strings are shared
-_DEEPEST = 200_000  # an object can make up new parts for ever as it is pickled
+_DEEPEST = 100_000  # an object can make up new parts for ever as it is pickled
 # Objects of these packages serve one process, and hold its ids, clocks and handles.
 _MACHINERY = {"asyncio", "concurrent", "multiprocessing", "queue", "subprocess", "threading"}
 _MACHINERY |= {"logging", "loguru", "socket", "tempfile", "tqdm", "weakref", "_weakrefset"}
@@ -35,7 +36,8 @@ def digest(value: object, *, is_exact: bool = False) -> str:
 
     Random generators, files, loggers and the like count by type alone, unless `is_exact`.
     """
-    return Digester(is_exact).digest(value)
+    with warnings.catch_warnings(action="ignore"):  # about pickling, which nobody asked for
+        return Digester(is_exact).digest(value)
 
 
 class Digester:
@@ -47,7 +49,11 @@ class Digester:
         self._known: dict[int, tuple[object, bytes]] = {}
 
     def take_apart(self, value: object) -> Contents:
-        if not self._is_exact and type(value) not in (list, tuple, dict) and _is_passing(value):
+        if (
+            not self._is_exact
+            and type(value) not in (list, tuple, dict, Contents)
+            and _is_passing(value)
+        ):
             return Contents([type(value)])
         return contents(value)
 
@@ -55,10 +61,11 @@ class Digester:
         """The bytes that stand for a list of plain values and hashes."""
         return marshal.dumps(items, _MARSHAL_VERSION)
 
-    def digest(self, value: object) -> str:
-        """Works with a stack of its own, since objects can be nested deeper than Python's."""
+    def digest(self, value: object, outer: tuple[object, ...] = ()) -> str:
+        """`outer` are objects that hold `value`, and are not followed if it leads back to them."""
+        # A stack of its own, since objects can be nested deeper than Python's allows.
         stack = [(0, self._hash_of([value]))]
-        depths: dict[int, int] = {}  # of the objects on the stack, by id
+        depths = dict.fromkeys(map(id, outer), 0)  # of the objects on the stack, by id
         answer: Any = None
         while stack:
             try:
@@ -67,10 +74,10 @@ class Digester:
                 depths.pop(stack.pop()[0], None)
                 answer = finished.value
                 continue
-            if id(held) in self._known:
-                answer = self._known[id(held)][1]
-            elif id(held) in depths:  # a cycle stands as the number of steps back
+            if id(held) in depths:  # a cycle stands as the number of steps back
                 answer = b"back %d" % (len(stack) - depths[id(held)])
+            elif id(held) in self._known:
+                answer = self._known[id(held)][1]
             elif len(stack) > _DEEPEST:
                 answer = b"too deep"
             else:
@@ -97,6 +104,8 @@ class Digester:
         return hashlib.sha256(self.plain(items)).digest()
 
     def _hash_set(self, items: set[Any]) -> Generator[object, bytes, bytes]:
+        if set(map(type, items)) in ({str}, {int}):
+            return (yield from self._hash_of(["set", *sorted(items)]))
         # Items may lead to each other, and the hash of a cycle depends on where it is entered.
         ordered = sorted(items, key=_surface)
         hashes = []

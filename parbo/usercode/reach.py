@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import itertools
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -11,13 +12,14 @@ from importlib.util import resolve_name
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from parbo.usercode.contents import is_users
+from parbo.usercode.kinds import is_users
 from parbo.usercode.modules import module_files
 from parbo.usercode.source import instructions, nested_code, parse, read_source
 
 Namespace = dict[str, Any]
 
 _LOOKUPS = {"globals", "eval", "exec"}  # with these, code can reach a name that it does not spell
+_STARTERS = {"minimize", "maximize", "optimize"}
 _IMPORTERS = {"import_module", "__import__"}
 
 
@@ -29,11 +31,28 @@ def globals_read(function: FunctionType) -> Iterator[tuple[Namespace, str]]:
             if step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and _is_global(function, step.argval):
                 following = itertools.takewhile(_loads_attribute, steps[index + 1 :])
                 yield _follow(function.__globals__, step.argval, [s.argval for s in following])
-        if _LOOKUPS & set(code.co_names) or {"sys", "modules"} <= set(code.co_names):
-            spelled = {name for name in code.co_consts if isinstance(name, str)}
+        loaded = {step.argval for step in steps if step.opname == "LOAD_GLOBAL"}
+        if _LOOKUPS & loaded or {"sys", "modules"} <= set(code.co_names):
+            texts = " ".join(text for text in code.co_consts if isinstance(text, str))
+            spelled = set(re.findall(r"\w+", texts))
             for name, value in list(function.__globals__.items()):
-                if name in spelled or isinstance(value, FunctionType | type):
+                is_code = issubclass(type(value), FunctionType | type) and not starts_a_study(value)
+                if name in spelled or is_code:
                     yield function.__globals__, name
+
+
+def starts_a_study(value: object) -> bool:
+    """Whether this is the function that calls parbo, which holds the budget and the space.
+
+    It lies beside the objective in a class or a module, and counts only if the objective names it.
+    """
+    if type(value) is not FunctionType:
+        return False
+    names = set(value.__code__.co_names)
+    if "parbo" in names:
+        return bool(names & _STARTERS)
+    starters = (value.__globals__.get(name) for name in names & _STARTERS)
+    return any(getattr(starter, "__module__", None) == "parbo.api" for starter in starters)
 
 
 def _is_global(function: FunctionType, name: str) -> bool:

@@ -8,14 +8,16 @@ from __future__ import annotations
 
 import os
 import sys
+import warnings
 from collections import defaultdict, deque
 from pathlib import Path, PurePath
 from types import FunctionType, ModuleType
 from typing import Any
 
 from parbo.usercode import reach
-from parbo.usercode.contents import Contents, class_contents, is_anonymous, is_users
-from parbo.usercode.digest import PLAIN, Digester, digest
+from parbo.usercode.contents import Contents, class_contents
+from parbo.usercode.digest import Digester, digest
+from parbo.usercode.kinds import PLAIN, is_anonymous, is_users
 from parbo.usercode.modules import is_user_path
 from parbo.usercode.source import code_digest, read_source, source_digest
 
@@ -27,7 +29,13 @@ _MOST_PARTS = 400  # of one variable: enough for a large config, and small besid
 _first_read: dict[int, tuple[object, str]] = {}
 
 
-class Survey(Digester):
+def survey(objective: object, held: tuple[object, ...]) -> Parts:
+    """The parts of `objective`, and those of the code in the `held` objects."""
+    with warnings.catch_warnings(action="ignore"):  # about pickling, which nobody asked for
+        return _Survey(objective, held).parts()
+
+
+class _Survey(Digester):
     """Digests an objective, and notes on the way the user's code and the globals that it reads."""
 
     def __init__(self, objective: object, held: tuple[object, ...]) -> None:
@@ -38,10 +46,14 @@ class Survey(Digester):
         self._parts: defaultdict[str, set[str]] = defaultdict(set)  # two things may share a name
         self._waiting: deque[tuple[str, str, str, object]] = deque()  # kind, name, place, value
         self._noted: dict[object, object] = {}
+        self._skips_arrays = False
 
     def parts(self) -> Parts:
-        self._add("the", "objective", "", self._objective)
+        self._skips_arrays = True  # only the code in the space's objects is of interest
         self.digest(self._held)
+        self._skips_arrays = False
+        self._known.clear()
+        self._add("the", "objective", "", self._objective)
         while self._waiting:
             self._add(*self._waiting.popleft())
         return {
@@ -68,7 +80,7 @@ class Survey(Digester):
                         if not any(value.fields[label] is outer for outer in above):
                             waiting.append((name + label, value.fields[label], above))
                     value = Contents(value.core, value.fields | dict.fromkeys(apart, ...))
-            self._parts[part].add(self.digest(value))
+            self._parts[part].add(self.digest(value, above))
 
     def _digest_leaf(self, value: Any) -> str:
         """A path is also unchanged if it is the same as seen from the script, which may move."""
@@ -91,14 +103,17 @@ class Survey(Digester):
 
     def take_apart(self, value: Any) -> Contents:
         kind = type(value)
+        if self._skips_arrays and hasattr(kind, "__array__"):
+            return Contents([])
         if issubclass(kind, type) and is_users(value):
             self._note_class(value)
             return Contents([value.__module__, value.__qualname__])
         if kind is FunctionType and is_user_path(value.__code__.co_filename):
             self._note_function(value)
         elif issubclass(kind, ModuleType) and is_users(value):  # as in getattr(models, name)
-            for name in list(vars(value)):
-                self._note_global(vars(value), name)
+            for name, member in list(vars(value).items()):
+                if not reach.starts_a_study(member):
+                    self._note_global(vars(value), name)
         return super().take_apart(value)
 
     def _is_new(self, key: object, keep: object) -> bool:
@@ -109,7 +124,11 @@ class Survey(Digester):
     def _note_class(self, cls: type) -> None:
         if self._is_new(id(cls), cls):
             place = self._place(getattr(sys.modules.get(cls.__module__), "__dict__", {}))
-            self._waiting.append(("the class", cls.__qualname__, place, class_contents(cls)))
+            inside = class_contents(cls)
+            members = {k: v for k, v in inside.fields.items() if not reach.starts_a_study(v)}
+            self._waiting.append(
+                ("the class", cls.__qualname__, place, Contents(inside.core, members))
+            )
 
     def _note_function(self, function: FunctionType) -> None:
         code = function.__code__

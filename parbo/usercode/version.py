@@ -8,8 +8,9 @@ from contextlib import contextmanager
 from pathlib import PurePath
 from typing import Any
 
-from parbo.usercode.digest import PLAIN, digest
-from parbo.usercode.survey import Parts, Survey
+from parbo.usercode.digest import digest
+from parbo.usercode.kinds import PLAIN
+from parbo.usercode.survey import Parts, survey
 
 # The kinds of part that are reached through another, in the order in which to report them.
 _REACHED = ("the function ", "the file ", "the class ", "the variable ")
@@ -20,7 +21,7 @@ _before_own_changes: dict[tuple[str, str], Parts] = {}
 
 def parts_of(objective: object, *held: object) -> Parts:
     """Digests by name. `held` are the objects in the space, of which only the code counts here."""
-    found = Survey(objective, held).parts()
+    found = survey(objective, held)
     parts = dict(found)
     for part in found.items():
         parts |= _before_own_changes.get(part, {})
@@ -28,16 +29,20 @@ def parts_of(objective: object, *held: object) -> Parts:
 
 
 @contextmanager
-def own_changes(objective: object, *held: object) -> Iterator[None]:
-    """Whatever changes inside this block, such as a log of calls, is no change to `parts_of`."""
-    before = parts_of(objective, *held)
+def own_changes(objective: object, *held: object, before: Parts | None = None) -> Iterator[None]:
+    """Whatever changes inside this block, such as a log of calls, is no change to `parts_of`.
+
+    `before` is what `parts_of` gives now, if the caller has it already.
+    """
+    before = before or parts_of(objective, *held)
     try:
         yield
     finally:
-        after = Survey(objective, held).parts()
+        after = survey(objective, held)
         gone = before.keys() - after.keys()
         for name, now in after.items():
-            if before.get(name, now) != now:
+            is_code = name.startswith(("the function ", "the file "))  # which only a person edits
+            if before.get(name, now) != now and not is_code:
                 below = [other for other in gone if other.startswith(name.partition(" in ")[0])]
                 _before_own_changes[name, now] = {part: before[part] for part in (name, *below)}
 
