@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test test-cluster lint
+.PHONY: setup setup-extended demo quick test test-extended test-cluster lint
 
 setup: .venv/installed
 
@@ -10,11 +10,23 @@ setup: .venv/installed
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@
 
+setup-extended: .venv/extended
+
+.venv/extended: .venv/installed
+	$(BIN)/pip install --quiet --editable '.[browser,recipes]'
+	touch $@
+
 demo: setup
 	$(BIN)/python examples/demo.py
 
+quick: setup
+	$(BIN)/pytest -m "not slow and not extended"
+
 test: setup
-	$(BIN)/pytest
+	$(BIN)/pytest -m "not extended"
+
+test-extended: setup-extended
+	$(BIN)/pytest -m extended
 
 test-cluster: setup
 	PATH="$(CURDIR)/$(BIN):$$PATH" clusters/testbed.py run pytest --exitfirst tests/cluster

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 import parbo
-from parbo.api import OPTIONS
+from parbo.options import declared
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -34,9 +34,12 @@ def blocks(page, kind=None):
 
 
 def has_code(page):
+    if page.name == "recipes.md":  # test_recipes.py runs it, with the libraries that it needs
+        return False
     return any(blocks(page, kind) for kind in ("python", "python no-run", "sh run"))
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("page", [*filter(has_code, PAGES)], ids=lambda page: page.name)
 def test_the_code_of_a_page_runs(page, python, write, tmp_path):
     for code in blocks(page, "python no-run"):
@@ -55,5 +58,20 @@ def test_the_code_of_a_page_runs(page, python, write, tmp_path):
 def test_the_reference_has_every_public_name_and_option():
     text = "".join((ROOT / "docs" / name).read_text("utf-8") for name in ("python.md", "spaces.md"))
     returned_only = {"Prediction", "Recommendation", "Sampler"}
-    names = {*parbo.__all__, *OPTIONS} - returned_only
+    names = {*parbo.__all__, *declared()} - returned_only
     assert [name for name in names if not re.search(rf"`(parbo\.)?{name}\b", text)] == []
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
+    broken = []
+    for page in [*PAGES, ROOT / "CHANGELOG.md"]:
+        for file, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
+            target = page.parent / file if file else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {file}#{anchor}")
+    assert broken == []
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}

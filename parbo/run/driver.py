@@ -84,9 +84,9 @@ class Driver:
         try:
             while True:
                 self.attend()
-                self._fill()
                 for companion in self._companions:
                     companion(self)
+                self._fill()
                 if reason := self._reason_to_stop():
                     break
                 self._receive(self._seconds_to_wait())
@@ -110,7 +110,8 @@ class Driver:
     def wanted_workers(self) -> int:
         """How many trials and probes could run at once just now."""
         busy = len(self._running) + len(self._probes.running)
-        return busy if self._reason_to_hold() else max(self._limits.workers(), busy)
+        wanted = int(self._probes.has_doubts) if self._reason_to_hold() else self._limits.workers()
+        return max(wanted, busy)
 
     def note(self, topic: Literal["node", "job"], subject: str, state: str, text: str) -> None:
         """Record something that happened around the trials."""

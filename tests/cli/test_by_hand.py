@@ -2,11 +2,9 @@ import json
 import math
 
 import pytest
-from click.testing import CliRunner
 
 import parbo
-from parbo.cli import main
-from tests.support import states
+from tests.support import cli, states
 
 SWEEP = """
 goals = "max"
@@ -17,12 +15,6 @@ grid_points = 6
 [space]
 hours = {{ int = [1, 6] }}
 """
-
-
-def cli(*arguments, expect=0):
-    result = CliRunner().invoke(main, arguments, catch_exceptions=False)
-    assert result.exit_code == expect, result.output
-    return result.stderr if expect else result.stdout
 
 
 def ask(*arguments):
@@ -79,6 +71,7 @@ def test_a_study_from_python_keeps_its_definition():
     assert parbo.load("study").history.definition == study.history.definition
 
 
+@pytest.mark.slow
 def test_asks_side_by_side_take_turns(write, start):
     write("bread.toml", SWEEP.format(""))
     processes = [start("-m", "parbo", "ask", "bread.toml") for _ in range(4)]
@@ -88,3 +81,11 @@ def test_asks_side_by_side_take_turns(write, start):
 def test_the_folder_remembers_the_search_of_its_sweep_file(write):
     ask(str(write("bread.toml", SWEEP.format("").replace("points = 6", "points = 2"))))
     assert len(ask("bread", "-n", "5")) == 1
+
+
+def test_a_result_can_be_corrected(write):
+    ask(str(write("bread.toml", SWEEP.format(""))), "-n", "2")
+    cli("tell", "bread", "0", "75")
+    cli("tell", "bread", "1", "8")
+    assert "replace" in cli("tell", "bread", "0", "7.5", expect=2)
+    assert cli("tell", "bread", "0", "7.5", "--replace") == "trial 0: 7.5 | best 8\n"
