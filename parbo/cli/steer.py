@@ -17,6 +17,7 @@ from parbo.run.interrupts import STOP_FILE
 if TYPE_CHECKING:
     from parbo.record.history import History
     from parbo.run.inbox import Command
+    from parbo.space.space import Space
 
 _WAIT_SECONDS = 60  # a driver is deaf while Ray starts, or while a callback runs
 _POLL_SECONDS = 0.05
@@ -43,7 +44,23 @@ def enqueue(folder: Path, params: str) -> None:
         ) from None
     history = read_history(folder)
     space = history.space
-    _send(folder, history, Enqueue(space.store(space.check(space.complete(given)))))
+    checked = space.check(space.complete(_with_objects(space, given)))
+    _send(folder, history, Enqueue(space.store(checked)))
+
+
+def _with_objects(space: Space, given: Any) -> Any:
+    """JSON has no tuples or classes, so such a choice is given as `parbo export` writes it."""
+    from parbo.views.export import plain
+
+    if not isinstance(given, dict):
+        return given
+    params = space.flat(given)
+    for name in params.keys() & space.searched.keys():
+        values = getattr(space.searched[name], "values", ())
+        alike = [v for v in values if json.dumps(plain(v)) == json.dumps(params[name])]
+        if len(alike) == 1:
+            params[name] = alike[0]
+    return params
 
 
 @click.command("set")

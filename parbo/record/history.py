@@ -70,6 +70,7 @@ class History:
         self._earlier: dict[str, Earlier] = {}
         self._finished: dict[int, None] = {}  # in the order in which they ended
         self._generations: dict[int, int] = {}  # that of the objective when each trial began
+        self._retried_generations: dict[int, int] = {}
         self._outside_space: set[int] = set()
         self._default_id: int | None = None
         self._ranked: Front | None = None
@@ -186,6 +187,12 @@ class History:
 
     def attempt_curve(self, trial_id: int) -> Curve:
         return (self.retried_curves if trial_id in self.retried else self.curves).get(trial_id, [])
+
+    def attempt_is_outdated(self, trial_id: int) -> bool:
+        if trial_id not in self.retried:
+            return self.is_outdated(trial_id)
+        now = self.definition.generation
+        return self._retried_generations.get(trial_id, now) != now
 
     def apply(self, event: Event) -> None:
         match event:
@@ -326,11 +333,13 @@ class History:
         if trial.location == current:
             self._put(replace(trial, location=self.folders.last_aside(trial.id)))
         self.retried_curves.pop(trial.id, None)
+        self._retried_generations.pop(trial.id, None)
         self.retried[trial.id] = attempt
         self._queue(attempt)
 
     def _follow_retry(self, attempt: Trial) -> None:
         self._queue(attempt)
+        generation = self._retried_generations.setdefault(attempt.id, self.definition.generation)
         if attempt.state not in FINISHED:
             self.retried[attempt.id] = attempt
             return
@@ -338,7 +347,7 @@ class History:
         curve = self.retried_curves.pop(attempt.id, [])
         if attempt.state in ("done", self.trials[attempt.id].state):  # else the old one stands
             self.curves[attempt.id] = curve
-            self._generations[attempt.id] = self.definition.generation
+            self._generations[attempt.id] = generation
             self._put(attempt)
 
     def _drop(self, trial_id: int) -> None:

@@ -160,7 +160,7 @@ class Driver:
         """A reason to start nothing more. A trial that is still running may yet remove it."""
         if reason := self._limits.holding(len(self._running)):
             return reason
-        if self._failures.is_hopeless and not self._probes.may_blame_a_node:
+        if self._failures.is_hopeless(len(self._running)) and not self._probes.may_blame_a_node:
             return "failed"
         return "exhausted" if self._is_exhausted and not self.history.waiting else None
 
@@ -233,11 +233,11 @@ class Driver:
             self.study.record_steps(trial_id, outcome.steps)
         if outcome.pruned:
             trial = self.study.prune(trial_id, ended=outcome.at)
-        elif outcome.metrics is not None:
-            trial = self.study.tell(trial_id, outcome.metrics, ended=outcome.at)
-        elif self._failures.runs_again(trial_id, outcome):
+        elif outcome.cause is not None and self._failures.runs_again(trial_id, outcome):
             self.study.requeue(trial_id)
             return None
+        elif outcome.metrics is not None:  # a goal that is not finite fails the trial there
+            trial = self.study.tell(trial_id, outcome.metrics, ended=outcome.at)
         else:
             error = f"lost {MOST_LOSSES + 1} times: " * outcome.lost + outcome.error
             trial = self.study.fail(trial_id, error, ended=outcome.at, cause=outcome.cause)

@@ -75,15 +75,13 @@ class FailurePolicy:
         elif not self._has_result:
             self._early.append(trial)
 
-    @property
-    def is_hopeless(self) -> bool:
+    def is_hopeless(self, running: int) -> bool:
         """Whether the first failures mean a broken objective, and not a bad region of the space."""
         causes = [trial.cause for trial in self._early if trial.cause is not None]
-        if len(causes) < _BUGS_TO_GIVE_UP:
-            return False
+        if any(cause.kind == "shape" for cause in causes):  # each costs a whole training
+            return len(causes) + running >= _BUGS_TO_GIVE_UP
         is_one_bug = len({cause.group for cause in causes}) == 1 and causes[0].type in _BUGS
-        is_misshapen = any(cause.kind == "shape" for cause in causes)
-        return is_one_bug or is_misshapen or len(causes) >= self._failures_to_give_up
+        return len(causes) >= (_BUGS_TO_GIVE_UP if is_one_bug else self._failures_to_give_up)
 
     @property
     def nothing_worked(self) -> bool:

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import logging
 import math
+import secrets
 import shutil
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -30,6 +31,7 @@ _TO_PAUSE_NODE = 6
 _TO_PAUSE_ALL = 8  # anywhere. With the trials in flight, an outage then costs at most about 16
 _FALSE_ALARM = 1e-3  # the chance that an objective which fails at random passes for an outage
 _MOST_PROBES = 8
+_SCRATCH = ".probe-"  # begins the name of a probe's folder
 _GRACE_SECONDS = 2.0  # on top of twice the time that the failures took
 
 
@@ -192,6 +194,7 @@ class Probes:
     def end_all(self) -> None:
         for attempt in list(self.running):
             self._end(attempt)
+        self._clear(f"{_SCRATCH}*")  # also those of a run that was killed
 
     def _doubtful(self, is_ending: bool) -> list[str]:
         """The hosts that need a probe. At the end of a run, one unexamined failure is enough."""
@@ -225,23 +228,23 @@ class Probes:
             MOST_TRIALS + self._count,  # no trial's id, for the same reason
             self._study.space.nest(known.params),
             trial_seed(self._history.definition.seed, known.id),
-            folder=f".probe-{self._count}",
+            folder=f"{_SCRATCH}{secrets.token_hex(4)}",
             node=host if is_there else None,
         )
         steps = [step for t in suspects for step, _ in self._history.curves.get(t.id, [])[-1:]]
         self.running[attempt] = _Probe(host, list(suspects), max(steps, default=-1.0))
-        self._clear_folder(attempt)
         self._executor.submit(attempt)
 
     def _end(self, attempt: Attempt, is_over: bool = False) -> _Probe:
         if not is_over:
             self._executor.cancel(attempt)
-        self._clear_folder(attempt)
+        self._clear(attempt.folder)
         return self.running.pop(attempt)
 
-    def _clear_folder(self, attempt: Attempt) -> None:
-        if (root := self._history.folders.root) is not None:
-            shutil.rmtree(root / attempt.folder, ignore_errors=True)
+    def _clear(self, pattern: str) -> None:
+        root = self._history.folders.root
+        for folder in root.glob(pattern) if root else ():
+            shutil.rmtree(folder, ignore_errors=True)
 
     def _acquit(self, probe: _Probe) -> None:
         node = self._nodes[probe.host]

@@ -174,7 +174,7 @@ class Study:
 
     def _start(self, trial: Trial) -> Trial:
         # Its folder and its curve would be those of another version of the objective.
-        if trial.id not in self.history.retried and self.history.is_outdated(trial.id):
+        if self.history.attempt_is_outdated(trial.id):
             self.record(events.Retry([trial.id]))
         self.history.folders.move_aside(trial.id)
         return self._set(trial.id, trial.params, "running", started=self.clock())

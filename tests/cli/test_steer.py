@@ -1,5 +1,6 @@
 """Steering a study from the command line, with and without a run."""
 
+import math
 import os
 import time
 from pathlib import Path
@@ -36,6 +37,14 @@ def test_commands_wait_for_the_next_run(run):
         {"x": 0.125, "net": {"layers": 2}},
         {"x": 0.75, "net": {"layers": 7}},
     ]
+
+
+def test_a_choice_that_json_lacks_is_named_as_the_export_names_it():
+    space = {"shape": parbo.Choice([(8,), (8, 8)]), "f": parbo.Choice([math.sin, math.cos])}
+    parbo.Study(space, path="s").close()
+    cli("enqueue", "s", '{"shape": [8, 8], "f": "<math.sin>"}')
+    study = parbo.minimize(lambda params: 1, space, trials=1, path="s", **QUIET)
+    assert study.best.params == {"shape": (8, 8), "f": math.sin}
 
 
 def test_a_retry_costs_no_budget_and_moves_the_old_folder_aside(run):

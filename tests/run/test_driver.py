@@ -87,9 +87,9 @@ def test_quick_failures_do_not_end_a_run_whose_slow_trial_succeeds():
 
 
 def test_a_wrong_shape_ends_a_run_within_five_trials_whatever_else_fails():
-    results = itertools.cycle([math.nan, (0.1, "model"), "0.5"])
+    results = itertools.cycle([(0.1, "model"), math.nan, "0.5"])
     with pytest.raises(parbo.RunFailed, match="all 5 trials"):
-        simulate(lambda params: (next(results), 1), capacity=1, trials=99)
+        simulate(lambda params: (next(results), 1), capacity=3, trials=99)
 
 
 @pytest.mark.parametrize(("other_limit", "ends_by"), [({}, "patience"), ({"trials": 60}, "trials")])
