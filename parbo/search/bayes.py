@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +20,7 @@ from parbo.search.state import SearchState
 from parbo.space.space import Params, Space
 
 if TYPE_CHECKING:
+    from parbo.search.hints import Hints
     from parbo.search.surrogates import Surrogates
 
 _DEFAULT_INITIAL = 5  # few, since with several workers the design goes on until a result is in
@@ -28,8 +28,10 @@ _LEADERS = 10  # the best points, near which candidates are drawn
 _SHARE_OF_LOCAL = 0.3  # of proposals; the others look for a better basin
 _MOST_TO_RANK = 2_000  # results that the model is asked about at once
 _MODEL_WEIGHT = 4  # in a recommendation, as this many of a point's own results
-_FEWEST_TO_JUDGE = 3  # full results, before any trial is pruned
-_BENEFIT_OF_DOUBT = 1.0  # standard deviations
+_HINTED_LEADERS = 2  # so that a hint that is given in mid-study still has its region searched
+# The design's first points keep to the middle of each range, as its ends are often terrible.
+_INNER_TRIALS = 10
+_INNER_SHARE = 0.7
 
 
 @cache
@@ -63,10 +65,11 @@ class BayesSampler:
 
             users_kernel(self._kernel, self._layout)
         self._design = np.empty((0, 0))
-        self._models: Surrogates | None = None
+        self._hints: Hints | None = None
+        self._surrogates: Surrogates | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_models": None}
+        return vars(self) | {"_hints": None, "_surrogates": None}
 
     @staticmethod
     def preload() -> None:
@@ -74,27 +77,20 @@ class BayesSampler:
         importlib.import_module("parbo.search.surrogates")
 
     def propose(self, search: SearchState) -> Params:
-        points = self._from_design(search) if self._is_starting(search) else self._ranked(search)
+        is_starting = self._is_starting(search)
+        points: Iterable[Array]
+        if is_starting and not (search.space.defaults or search.history.earlier):
+            points = self._from_design(search)  # this needs no model, so GPy need not load yet
+        else:
+            with _blas().limit(limits=1):  # at these sizes more threads are slower
+                points = self._from_hints(search) if is_starting else self._ranked(search)
         allowed = filter(search.is_allowed, map(search.space.decode, points))
         return next(allowed, None) or RandomSampler().propose(search)
 
-    def is_hopeless(self, search: SearchState, trial_id: int) -> bool:
-        """Whether a trial that has just passed a rung is unlikely to end as the best."""
-        if search.steps is None or trial_id not in search.steps.at_rung:
-            return False
-        if search.contenders.sum() < _FEWEST_TO_JUDGE:
-            return False
-        if search.steps.at_rung[trial_id] < search.losses[search.contenders].min():
-            return False  # the model is too quick to give up on a slow starter
-        with self._modelled(search) as models:
-            gp = models.metric(0, is_focused=True)
-            mean, deviation = gp.posterior.predict(search.running_point(trial_id)[None])
-            return bool(mean[0] - _BENEFIT_OF_DOUBT * deviation[0] > gp.best)
-
     def predict(self, search: SearchState, params: Params, goal: int) -> list[float]:
         """The estimated loss, and the ends of its 95% interval."""
-        with self._modelled(search) as models:
-            gp = models.metric(goal)
+        with _blas().limit(limits=1):
+            gp = self._estimator(search, goal)
             mean, deviation = gp.posterior.predict(np.array([search.space.encode(params)]))
             losses: list[float] = gp.warp.undo(mean + deviation * [0, -1.96, 1.96]).tolist()
             return losses
@@ -109,60 +105,83 @@ class BayesSampler:
             return None
         _, point, counts = np.unique(search.points, axis=0, return_inverse=True, return_counts=True)
         rows = rows[np.argsort(search.losses[rows])[:_MOST_TO_RANK]]
-        with self._modelled(search) as models:
-            gp = models.metric(0)
+        with _blas().limit(limits=1):
+            gp = self._estimator(search, 0)
             mean, deviation = gp.posterior.predict(search.points[rows])
         own = np.bincount(point, gp.warp.apply(search.losses))[point[rows]]
         blend = (own + _MODEL_WEIGHT * mean) / (counts[point[rows]] + _MODEL_WEIGHT)
         return search.result_trial(rows[np.argmin(blend + 0.5 * deviation)])
 
+    def _estimator(self, search: SearchState, goal: int) -> Any:
+        from parbo.search.gp.model import Surrogate
+
+        data = search.points, search.results.values(goal), search.contenders
+        return Surrogate(self._layout, self._kernel).update(*data)
+
     def _is_starting(self, search: SearchState) -> bool:
-        losses = search.losses
-        if search.taken < self._initial or not len(losses):
+        """Whether it is too early for a model."""
+        if search.taken < self._initial:
             return True
-        is_plain = len(search.goals.required) == 1 and len(search.failures) == len(losses)
+        if search.goals.bounds:  # any result shows where they may be met
+            return not len(search.results)
+        _, losses, eligible = search.model_data(0)
+        if not eligible.any():
+            return True
+        is_plain = len(search.goals) == 1 and not search.failures.values(0).any()
         return is_plain and bool(losses.min() == losses.max())  # nothing to learn
 
-    def _from_design(self, search: SearchState) -> Array:
-        """The centre, then a Sobol sequence."""
-        columns = len(search.space.searched)
+    def _from_hints(self, search: SearchState) -> list[Array]:
+        """The hints' untried points, or else the plain design."""
+        start = self._current_hints(search).start(search)
+        untried = [point for point in start if search.trial_at(search.space.decode(point)) is None]
+        return untried or self._from_design(search)
+
+    def _from_design(self, search: SearchState) -> list[Array]:
+        """The next point of the design: the centre, then a Sobol sequence."""
         if search.taken == 0:
-            return np.full((1, columns), 0.5)
+            return [np.full(self._layout.columns, 0.5)]
         if len(self._design) <= search.taken:
             from scipy.stats import qmc
 
-            sobol = qmc.Sobol(columns, seed=np.random.default_rng(search.seed))
+            sobol = qmc.Sobol(self._layout.columns, seed=np.random.default_rng(search.seed))
             self._design = sobol.random_base2(search.taken.bit_length() + 1)
-        return self._design[search.taken - 1 : search.taken]
+        point = self._design[search.taken - 1]
+        if search.taken < _INNER_TRIALS:
+            point = np.where(self._layout.is_choice, point, 0.5 + _INNER_SHARE * (point - 0.5))
+        return [point]
 
     def _ranked(self, search: SearchState) -> Array:
+        """Candidates by their score, best first."""
         from parbo.search.gp.score import scorer
+        from parbo.search.surrogates import Surrogates
 
-        with self._modelled(search) as models:
-            criteria, rng = models.criteria(self._looks_closer(search)), search.rng
-            layout = models.region.layout if criteria.is_local else self._layout
-            running = search.running
-            running = running[layout.contains(running)]
-            score = scorer(criteria, running, self.acquisition, self.method, layout, rng)
-            leaders = criteria.contenders[: _LEADERS if len(criteria.goals) == 1 else None]
-            if not len(leaders):
-                recent = search.points[-_MOST_TO_RANK:]
-                leaders = recent[np.argsort(-criteria.log_feasible(recent))[:_LEADERS]]
-            scales = criteria.goals[0].length_scales
-            return ranked_candidates(score, leaders, scales, layout, rng, search.is_valid_point)
+        hints = self._current_hints(search)
+        if self._surrogates is None or not self._surrogates.are_those_of(search, hints):
+            self._surrogates = Surrogates(search, self._layout, self._kernel, hints)
+        criteria, rng = self._surrogates.criteria(self._looks_closer(search)), search.rng
+        layout = self._surrogates.region.layout if criteria.is_local else self._layout
+        running = search.running[layout.contains(search.running)]
+        score = scorer(criteria, running, self.acquisition, self.method, layout, rng)
+        leaders = criteria.contenders[: _LEADERS if len(criteria.goals) == 1 else None]
+        if not len(leaders):
+            recent = search.points[-_MOST_TO_RANK:]
+            leaders = recent[np.argsort(-criteria.log_feasible(recent))[:_LEADERS]]
+        if not criteria.is_local:
+            leaders = np.vstack([leaders, hints.start(search)[:_HINTED_LEADERS]])
+        scales = criteria.goals[0].length_scales
+        return ranked_candidates(score, leaders, scales, layout, rng, search.is_valid_point)
 
     def _looks_closer(self, search: SearchState) -> bool:
         """Whether this proposal comes from the region of the better results."""
         if self.acquisition.name != "ei" or callable(self._kernel) or len(search.goals) > 1:
             return False
-        is_ready = search.contenders.sum() >= 2 * self._layout.columns + 10
+        is_ready = search.model_data(0)[2].sum() >= 2 * self._layout.columns + 10
         return bool(is_ready) and search.rng.random() < _SHARE_OF_LOCAL
 
-    @contextmanager
-    def _modelled(self, search: SearchState) -> Iterator[Surrogates]:
-        from parbo.search.surrogates import Surrogates
+    def _current_hints(self, search: SearchState) -> Hints:
+        from parbo.search.hints import Hints
 
-        if self._models is None or self._models.search is not search:
-            self._models = Surrogates(search, self._layout, self._kernel)
-        with _blas().limit(limits=1):  # at these sizes more threads are slower
-            yield self._models
+        if self._hints is None or not self._hints.are_those_of(search):
+            self._hints = Hints(search, self._layout)
+        self._hints.weigh(search)
+        return self._hints

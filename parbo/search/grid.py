@@ -9,7 +9,8 @@ from typing import Any
 
 from parbo.errors import SpaceExhausted
 from parbo.search.state import SearchState
-from parbo.space.space import Params, check_grid_points
+from parbo.space.notations import check_grid_points
+from parbo.space.space import Params
 
 DEFAULT_POINTS = 5  # both ends, the middle and the quarters
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from parbo import checks
-from parbo.record.trial import Definition
+from parbo.record.events import Definition
 from parbo.search.bayes import BayesSampler
 from parbo.search.grid import GridSampler
 from parbo.search.random import RandomSampler

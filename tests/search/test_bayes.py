@@ -50,8 +50,9 @@ def test_a_huge_penalty_does_not_hide_the_optimum():
 
 
 def test_a_constant_objective_is_covered_evenly():
-    study = drive(Study(PLANE, seed=0), lambda params: 2, 40)
-    assert pdist(coordinates(study.trials)).min() > 0.04
+    points = coordinates(drive(Study(PLANE, seed=0), lambda params: 2, 40).trials)
+    assert np.abs(points[:10]).max() <= 0.7 < 0.9 < np.abs(points).max()
+    assert pdist(points[10:]).min() > 0.04
 
 
 def test_a_line_runs_on_after_its_optimum_is_found():

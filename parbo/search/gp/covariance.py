@@ -135,6 +135,11 @@ class SpaceCovariance:
         squares *= np.exp(np.subtract(math.log(self.variance), root, out=root), out=root)
         return squares
 
+    def correlations(self, points: Array) -> Array:
+        """profile(r) between all the points."""
+        features = self.embed(points)
+        return self._stationary(features, features) / self.variance
+
     def between(self, a: Array, b: Array) -> Array:
         covariance = self._stationary(a, b)
         covariance += a[:, self.split :] @ b[:, self.split :].T
@@ -165,3 +170,32 @@ class SpaceCovariance:
         return np.concatenate(
             [[by_variance, by_effect.sum() / 2], by_scale, by_bend / self.length_scales[ordered]]
         )
+
+
+class WithTrends:
+    """A covariance plus g·g', where g is the last `count` columns of a point.
+
+    That is the GP plus a multiple of each of those columns, with a standard normal weight.
+    """
+
+    def __init__(self, inner: Covariance, count: int) -> None:
+        self._inner, self._count = inner, count
+        self.length_scales = inner.length_scales
+
+    def _split(self, rows: Array) -> tuple[Array, Array]:
+        return rows[:, : -self._count], rows[:, -self._count :]
+
+    def embed(self, points: Array) -> Array:
+        plain, trends = self._split(points)
+        return np.hstack([self._inner.embed(plain), trends])
+
+    def between(self, a: Array, b: Array) -> Array:
+        plain_a, trends_a = self._split(a)
+        # A user's kernel adds its white noise only between an array and itself.
+        plain_b, trends_b = (plain_a, trends_a) if a is b else self._split(b)
+        return self._inner.between(plain_a, plain_b) + trends_a @ trends_b.T
+
+    def diagonal(self, a: Array) -> Array:
+        plain, trends = self._split(a)
+        variances: Array = self._inner.diagonal(plain) + np.einsum("ij,ij->i", trends, trends)
+        return variances

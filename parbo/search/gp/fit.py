@@ -112,14 +112,18 @@ class _UsersOwn:
 class Hyperparameters:
     """Those of the kernel, then the log of the noise variance. Each fit starts from the last."""
 
-    def __init__(self, layout: Layout, kernel: KernelLike) -> None:
+    def __init__(self, layout: Layout, kernel: KernelLike, theta: Array | None = None) -> None:
+        """`theta` replaces the mean of a built-in kernel's prior."""
         self._family = (
             _BuiltIn(layout, kernel) if isinstance(kernel, str) else _UsersOwn(layout, kernel)
         )
         self.kernel = self._family.kernel
         self._likelihood = GPy.likelihoods.Gaussian()
         self._inference = GPy.inference.latent_function_inference.ExactGaussianInference()
-        self._prior = Prior(*map(np.append, self._family.prior, _LOG_NOISE_PRIOR))
+        prior = self._family.prior
+        if theta is not None and isinstance(kernel, str):
+            prior = prior._replace(mean=theta)
+        self._prior = Prior(*map(np.append, prior, _LOG_NOISE_PRIOR))
         self.vector = self._prior.mean
 
     @property
@@ -129,13 +133,15 @@ class Hyperparameters:
     def covariance(self) -> Covariance:
         return self._family.fixed_at(self.vector[:-1])
 
-    def cost(self, vector: Array, points: Array, values: Array) -> tuple[float, Array]:
+    def cost(
+        self, vector: Array, points: Array, values: Array, fixed: Array | float = 1.0
+    ) -> tuple[float, Array]:
         """−ln p(values | vector) − ln p(vector), and its gradient.
 
-        The 1 added to the kernel's matrix stands for an unknown constant mean.
+        `fixed` is added to the kernel's matrix. A 1 stands for an unknown constant mean.
         """
         noise = math.exp(vector[-1])
-        matrix = self._family.matrix(vector[:-1], points) + 1.0
+        matrix = self._family.matrix(vector[:-1], points) + fixed
         _, evidence, slopes = self._inference.inference(
             self.kernel, points, self._likelihood, values[:, None], K=matrix, variance=noise
         )
@@ -144,15 +150,24 @@ class Hyperparameters:
         prior_cost, prior_gradient = self._prior.cost(vector)
         return prior_cost - evidence - extra_prior, prior_gradient - gradient
 
-    def fit(self, points: Array, values: Array, evaluations: int) -> None:
-        """Move towards the posterior's mode, with about this many evaluations of the cost."""
+    def fit(
+        self, points: Array, values: Array, evaluations: int, trends: Array | None = None
+    ) -> None:
+        """Move towards the posterior's mode, with about this many evaluations of the cost.
+
+        `trends` has a row for each point, as in `WithTrends`.
+        """
+        fixed: Array | float = 1.0
+        if trends is not None:
+            centred = trends - trends.mean(axis=0)
+            fixed += centred @ centred.T
         mean, deviation, _ = self._prior
         reach = np.minimum(_MOST_DEVIATIONS * np.maximum(deviation, 0.8), 8.0)
         lower = np.append((mean - reach)[:-1], _LEAST_LOG_NOISE)
         found = minimize(
             self.cost,
             self.vector,
-            args=(points, values),
+            args=(points, values, fixed),
             jac=True,
             method="L-BFGS-B",
             bounds=np.column_stack([lower, mean + reach]),

@@ -12,6 +12,7 @@ from parbo.space.parameters import Choice
 from parbo.space.space import Space
 
 Array = NDArray[np.float64]
+Mask = NDArray[np.bool_]
 
 _MOST_SLOTS = 512  # a longer list of choices shares slots: the model holds fewer points than that
 
@@ -41,9 +42,10 @@ class Layout:
         choices = [isinstance(kind, Choice) for kind in kinds]
         return cls([kind.size for kind in kinds], choices, space.snap)
 
-    def with_steps(self) -> Layout:
-        """With a last column for how far a trial has come."""
-        return Layout([*self._sizes, np.inf], [*self.is_choice, False], self._snap)
+    def with_spare_choices(self) -> Layout:
+        """With one more value of each choice, to stand for all that the space does not list."""
+        sizes = np.array(self._sizes, dtype=float) + self.is_choice
+        return Layout(sizes.tolist(), self.is_choice.tolist(), self._snap)
 
     def within(self, low: Array, high: Array) -> Layout:
         """The same space, with a smaller box to search."""
@@ -52,8 +54,8 @@ class Layout:
         inner.width = np.minimum(high, 1.0) - inner.low
         return inner
 
-    def contains(self, points: Array) -> NDArray[np.bool_]:
-        offsets = points[:, : self.columns] - self.low
+    def contains(self, points: Array) -> Mask:
+        offsets = points - self.low
         return np.asarray(((offsets >= 0) & (offsets <= self.width)).all(axis=1))
 
     def snap(self, points: Array) -> Array:

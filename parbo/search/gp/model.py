@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from parbo.search.gp.covariance import WithTrends
 from parbo.search.gp.fit import Hyperparameters
 from parbo.search.gp.layout import Array, Layout
+from parbo.search.gp.layout import Mask as Mask
 from parbo.search.gp.posterior import Factor, Posterior
 from parbo.search.gp.settings import KernelLike
 from parbo.search.gp.warp import STRAIGHT, Warp, best_offset
@@ -17,14 +20,16 @@ from parbo.search.gp.warp import STRAIGHT, Warp, best_offset
 logger = logging.getLogger("parbo")
 
 Rows = NDArray[np.intp]
-Mask = NDArray[np.bool_]
+Trends = Callable[[Array], Array]  # from points to columns, of which the GP learns a weighted sum
 
+FIT_POINTS = 128  # a fit's time is cubic in them
+_MODEL_POINTS = 192  # a prediction's time is quadratic in them
 # A fit costs as much as several proposals, so it waits until the data have grown by this share.
 _REFIT_GROWTH = 0.08
 _MOST_BETWEEN_REFITS = 100  # each result in between adds a row, which slows every prediction
-_FIT_POINTS = 128  # a fit's time is cubic in them
 _FIT_STEPS = 8  # evaluations of the likelihood; the next fit goes on from there
-_MODEL_POINTS = 192  # a prediction's time is quadratic in them
+_SECOND_CHANCES = 10  # the lowest losses are judged again, as a running trial's may have changed
+_MOST_TO_PREDICT = 4_000  # points at once, which bounds the memory
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,18 @@ class FittedGP:
     length_scales: Array  # per parameter
     leaders: Array  # the eligible points, best first by the model's estimate
     best: float  # its estimate at the first
+
+    def estimates_after(self, points: Array, losses: Array) -> Array:
+        """The mean at each point once its own loss is known: μ + (y − μ)·σ²/(σ² + noise)."""
+        mean, deviation = self.posterior.predict(points)
+        share = deviation**2 / (deviation**2 + self.noise)
+        estimates: Array = mean + share * (self.warp.apply(losses) - mean)
+        return estimates
+
+
+def evenly_spaced(count: int, most: int) -> Rows:
+    """All of `count` rows, or `most` of them from the first to the last."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(np.intp)
 
 
 def representatives(losses: Array, eligible: Mask, most: int) -> Rows:
@@ -58,66 +75,106 @@ class Surrogate:
     """The GP of one metric, through a whole study. Each `update` gives a `FittedGP`."""
 
     def __init__(
-        self, layout: Layout, kernel: KernelLike, has_steps: bool = False, is_focused: bool = False
+        self,
+        layout: Layout,
+        kernel: KernelLike,
+        *,
+        is_focused: bool = False,
+        theta: Array | None = None,
     ) -> None:
-        """A focused model gives up accuracy among poor results for detail among good ones."""
-        self.hyperparameters = Hyperparameters(layout.with_steps() if has_steps else layout, kernel)
-        self._layout, self._has_steps, self._is_focused = layout, has_steps, is_focused
+        """A focused model gives up accuracy among poor results for detail among good ones.
+
+        `theta` replaces the mean of a built-in kernel's prior.
+        """
+        self.hyperparameters = Hyperparameters(layout, kernel, theta)
+        self._layout, self._is_focused = layout, is_focused
         self.failed_fits = 0
         self._offset = STRAIGHT
         self._fitted = 0  # results at the last fit
-        self._seen = 0
-        self._rows: Rows
+        self._seen = 0  # results at the last update
+        self._rows: Rows  # those that the GP holds
         self._factor: Factor
 
-    def update(self, points: Array, losses: Array, eligible: Mask) -> FittedGP:
-        """`points` and `losses` are those of the last call, with any new rows at the end.
+    def update(
+        self, points: Array, losses: Array, eligible: Mask, trends: Trends | None = None
+    ) -> FittedGP:
+        """`points` are those of the last call, with any new rows at the end.
 
-        Only the `eligible` rows can lead, and they are the last to be left out.
+        Only the `eligible` rows can lead, and they are the last to be left out. Other `trends`
+        than before take effect at the next fit.
         """
-        noise, count = self.hyperparameters.noise, len(losses)
+        count = len(losses)
         if count - self._fitted >= min(_REFIT_GROWTH * self._fitted, _MOST_BETWEEN_REFITS):
-            self._refit(points, losses, eligible)
-            noise = self.hyperparameters.noise
-            self._rows = representatives(losses, eligible, _MODEL_POINTS)
-            self._factor = Factor.of(
-                self.hyperparameters.covariance(), points[self._rows], noise, self._view
-            )
+            estimates = self._estimates(points, losses, eligible, trends)
+            self._refit(points, losses, representatives(estimates, eligible, FIT_POINTS), trends)
+            self._hold(points, representatives(estimates, eligible, _MODEL_POINTS), trends)
         else:
             self._rows = np.concatenate([self._rows, np.arange(self._seen, count)])
-            self._factor = self._factor.extended(points[self._seen :], noise)
+            self._factor = self._factor.extended(points[self._seen :], self.hyperparameters.noise)
         self._seen = count
+        return self._condition(points, losses, eligible)[0]
 
-        warp = Warp(losses[self._rows], self._offset)
+    def _condition(self, points: Array, losses: Array, eligible: Mask) -> tuple[FittedGP, Array]:
+        """The GP of the rows that are held, and its mean at each of them."""
+        noise, warp = self.hyperparameters.noise, Warp(losses[self._rows], self._offset)
         posterior = Posterior(self._factor, warp.values, self._factor.constant(warp.values))
-        # The posterior mean at the data is y − noise·K⁻¹(y − c).
-        estimates = warp.values - noise * posterior.weights
-        order = np.argsort(estimates)
+        means = warp.values - noise * posterior.weights  # y − noise·K⁻¹(y − c)
+        order = np.argsort(means)
         order = order[eligible[self._rows[order]]]
-        leaders = points[self._rows[order], : self._layout.columns]
-        scales = self._factor.covariance.length_scales[: self._layout.columns] * self._layout.width
-        best = estimates[order[0]] if len(order) else estimates.max()
-        return FittedGP(posterior, warp, noise, scales, leaders, best)
+        scales = self._factor.covariance.length_scales * self._layout.width
+        best = means[order[0]] if len(order) else means.max()
+        return FittedGP(posterior, warp, noise, scales, points[self._rows[order]], best), means
 
-    def _view(self, points: Array) -> Array:
-        """The points as the kernel sees them. One with no column of steps is at the last step."""
-        zoomed = self._layout.zoom(points[:, : self._layout.columns])
-        if not self._has_steps:
-            return zoomed
-        has_column = points.shape[1] > self._layout.columns
-        return np.column_stack([zoomed, points[:, -1] if has_column else np.ones(len(points))])
+    def _estimates(
+        self, points: Array, losses: Array, eligible: Mask, trends: Trends | None
+    ) -> Array:
+        """How good each row is, for choosing those to hold. One that was left out stays out.
 
-    def _refit(self, points: Array, losses: Array, eligible: Mask) -> None:
-        rows, current = representatives(losses, eligible, _FIT_POINTS), self.hyperparameters
+        The losses themselves would not do. Under noise the lowest are the luckiest, and a GP of
+        those has too low a mean and too little noise.
+        """
+        if len(losses) <= FIT_POINTS:
+            return losses
+        if not self._fitted:
+            rows = evenly_spaced(len(losses), FIT_POINTS)
+            self._refit(points, losses, rows, trends)
+            self._hold(points, rows, trends)
+        gp, means = self._condition(points, losses, eligible)
+        lowest = np.lexsort((losses, ~eligible))[:_SECOND_CHANCES]
+        others = np.concatenate([lowest, np.arange(self._seen, len(losses))])
+        estimates = np.full(len(losses), np.inf)
+        for rows in np.array_split(others, 1 + len(others) // _MOST_TO_PREDICT):
+            estimates[rows] = gp.estimates_after(points[rows], losses[rows])
+        estimates[self._rows] = means
+        return estimates
+
+    def _hold(self, points: Array, rows: Rows, trends: Trends | None) -> None:
+        self._rows, self._factor = rows, self._factorise(points[rows], trends)
+
+    def _factorise(self, points: Array, trends: Trends | None) -> Factor:
+        covariance, noise = self.hyperparameters.covariance(), self.hyperparameters.noise
+        if trends is None:
+            return Factor.of(covariance, points, noise, self._layout.zoom)
+        centre = trends(points).mean(axis=0)
+
+        def view(points: Array) -> Array:
+            return np.hstack([self._layout.zoom(points), trends(points) - centre])
+
+        return Factor.of(WithTrends(covariance, len(centre)), points, noise, view)
+
+    def _refit(self, points: Array, losses: Array, rows: Rows, trends: Trends | None) -> None:
         is_warm = len(losses) < 2 * self._fitted or len(losses) < 10
-        self._fitted, points, losses = len(losses), self._view(points[rows]), losses[rows]
+        self._fitted, points, losses = len(losses), points[rows], losses[rows]
+        zoomed, shapes = self._layout.zoom(points), None if trends is None else trends(points)
         # Far from the last fit, as after a resume, the warp and the kernel take turns to settle.
         cold_rounds = 2 if self._is_focused else 4
         try:
             for _ in range(1 if is_warm else cold_rounds):
-                factor = Factor.of(current.covariance(), points, current.noise)
-                self._offset = best_offset(losses, factor, self._is_focused)
-                current.fit(points, Warp(losses, self._offset).values, _FIT_STEPS)
+                self._offset = best_offset(
+                    losses, self._factorise(points, trends), self._is_focused
+                )
+                values = Warp(losses, self._offset).values
+                self.hyperparameters.fit(zoomed, values, _FIT_STEPS, shapes)
         except np.linalg.LinAlgError as error:
             self.failed_fits += 1
             logger.warning(

@@ -8,7 +8,7 @@ from __future__ import annotations
 import numpy as np
 
 from parbo.search.gp.layout import Array, Layout
-from parbo.search.gp.model import FittedGP, Mask, Surrogate
+from parbo.search.gp.model import FittedGP, Mask, Surrogate, Trends
 from parbo.search.gp.settings import KernelLike
 
 # The box holds the better results. Fewer would close it round a local optimum.
@@ -21,18 +21,20 @@ _MOST_BETWEEN_BOXES = 200  # results, so that the box keeps shrinking in a long 
 class Region:
     """A box that follows the better results, and the surrogate of what lies in it."""
 
-    def __init__(self, layout: Layout, kernel: KernelLike, has_steps: bool) -> None:
+    def __init__(self, layout: Layout, kernel: KernelLike) -> None:
         self.layout = self._whole = layout
-        self._kernel, self._has_steps = kernel, has_steps
+        self._kernel = kernel
         self._drawn = 0  # rows when the box was drawn
 
-    def update(self, points: Array, losses: Array, eligible: Mask) -> FittedGP:
+    def update(
+        self, points: Array, losses: Array, eligible: Mask, trends: Trends | None = None
+    ) -> FittedGP:
         """As `Surrogate.update`."""
         if len(losses) - self._drawn >= min(_GROWTH * self._drawn, _MOST_BETWEEN_BOXES):
             self._drawn = len(losses)
-            self._draw(points[eligible, : self._whole.columns], losses[eligible])
+            self._draw(points[eligible], losses[eligible])
         inside = self.layout.contains(points)
-        return self._model.update(points[inside], losses[inside], eligible[inside])
+        return self._model.update(points[inside], losses[inside], eligible[inside], trends)
 
     def _draw(self, points: Array, losses: Array) -> None:
         whole = self._whole
@@ -40,4 +42,4 @@ class Region:
         better = points[np.argsort(losses)[:count]]
         margin = 0.05 * np.ptp(better, axis=0) + whole.cell + whole.is_choice + 1e-9
         self.layout = whole.within(better.min(axis=0) - margin, better.max(axis=0) + margin)
-        self._model = Surrogate(self.layout, self._kernel, self._has_steps, is_focused=True)
+        self._model = Surrogate(self.layout, self._kernel, is_focused=True)

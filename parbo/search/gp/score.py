@@ -33,6 +33,7 @@ class Criteria:
     log_seconds: FittedGP | None = None
     cost_exponent: float = 0.0  # the power of the seconds by which a gain is divided
     is_local: bool = False  # whether the goal's model is that of a region
+    log_prior: Score | None = None  # what was known before any result
 
     def log_feasible(self, points: Array) -> Array:
         """The log of the chance that each point meets every constraint."""
@@ -63,6 +64,8 @@ def scorer(
         terms.append(lambda x: -2 * np.log1p(-criteria.log_feasible(x)))
     elif criteria.bounds:
         terms.append(criteria.log_feasible)
+    if criteria.log_prior is not None:
+        terms.append(criteria.log_prior)
     if criteria.risk is not None:
         terms.append(criteria.risk.scorer(rng))
     if (cost := criteria.log_seconds) is not None:

@@ -19,7 +19,7 @@ def test_a_region_resolves_detail_that_the_whole_model_misses_and_is_searched_al
     near = 0.3 + rng.uniform(-0.01, 0.01, (160, 2))
     points, unseen = np.vstack([rng.random((50, 2)), near[:60]]), near[60:]
     data = points, ripples(points), np.ones(len(points), dtype=bool)
-    region = Region(LAYOUT, "matern52", has_steps=False)
+    region = Region(LAYOUT, "matern52")
     local, whole = (
         region.update(*data),
         Surrogate(LAYOUT, "matern52", is_focused=True).update(*data),
