@@ -28,12 +28,11 @@ _LONGEST_SUMMARY = 300  # characters: a few lines of a terminal
 _MOST_EXCEPTIONS = 4  # of one failure; each gets a share of the summary
 
 # A number that says what went wrong, unlike a size or an index: an HTTP status or an exit code.
-_PHRASES = "|".join(re.escape(status.phrase) for status in HTTPStatus if status >= 400)
-_CODE = re.compile(
-    r"""(?:\b(?:status|errno|signal)|code)[ :='"]{1,3}(-?\d{1,3})\b"""
-    r"""|(?:http(?:/[\d.]+|\w* ?error)?|returned|response)[ :=\['"]{1,3}([45]\d\d)\b"""
-    rf"|\b([45]\d\d)\W{{1,3}}(?:client error|server error|{_PHRASES})",
-    re.IGNORECASE,
+_PHRASES = "|".join(re.escape(status.phrase.lower()) for status in HTTPStatus if status >= 400)
+_CODES = (  # in lower case; as one pattern they are several times slower
+    re.compile(r"""(?:status|errno|signal|code)[ :='"]{1,3}(-?\d{1,3})\b"""),
+    re.compile(r"""(?:http(?:/[\d.]+|\w* ?error)?|returned|response)[ :=\['"]{1,3}([45]\d\d)\b"""),
+    re.compile(rf"([45](?<![\d.].)\d\d)\W{{1,3}}(?:client error|server error|{_PHRASES})"),
 )
 _DETAIL = re.compile(r"[\d/]|tmp")  # in a word that differs between trials: a number or a path
 _COMPLAINT = re.compile(r"Error|Exception|ERROR|\berror:|\b[Ff]atal\b|\bpanic")
@@ -50,7 +49,8 @@ class Cause(Struct, frozen=True, omit_defaults=True):
     @property
     def group(self) -> tuple[str, ...]:
         """Equal for failures that have one cause."""
-        codes = sorted({"".join(found) for found in _CODE.findall(self.summary)})
+        lower = self.summary.lower()
+        codes = sorted({code for pattern in _CODES for code in pattern.findall(lower)})
         if self.place:
             return self.type, self.place, *codes
         wording = [word for word in self.summary.split() if not _DETAIL.search(word)]
