@@ -47,13 +47,14 @@ def table(history: History) -> tuple[list[str], list[dict[str, Any]]]:
     """The columns, and a row per trial. A row lacks its inactive parameters and absent metrics."""
     rows = [
         _fields(history, trial)
+        | {"direction": history.direction}  # or a study that reads the file could invert `value`
         | {f"params.{name}": value for name, value in history.space.flat(trial.params).items()}
         | {f"metrics.{name}": value for name, value in trial.metrics.items()}
         for trial in history.by_id
     ]
-    known = [f"params.{name}" for name in history.space.entries]
+    known = [*_FIELDS, "direction", *(f"params.{name}" for name in history.space.entries)]
     known += [f"metrics.{name}" for name in history.goals.required]
-    return list(dict.fromkeys([*_FIELDS, *known, *(name for row in rows for name in row)])), rows
+    return list(dict.fromkeys([*known, *(name for row in rows for name in row)])), rows
 
 
 def to_dataframe(history: History) -> Any:

@@ -41,6 +41,7 @@ def test_csv_is_exact_and_tells_none_from_inactive(study):
         "(1, 2)",
     ]
     assert (first["params.n"], second["params.n"], first["params.loss"]) == ("", "2", "huber")
+    assert first["direction"] == "min"
     assert (first["metrics.folds"], second["metrics.folds"]) == ("[1, 2]", "")
     assert (third["state"], third["value"], third["error"]) == ("failed", "", 'KeyError: "a,b"')
 

@@ -101,7 +101,7 @@ def progress(history: History) -> Section:
 
 
 def _trend(history: History, contenders: list[Trial]) -> str:
-    if not history.has_leader:
+    if not history.front_ids:
         return f"There is {text.lead_text(history)}."
     what = "The best" if history.best else "The front"
     ago = f"{text.counted(history.since_best, 'trial')} ago"
