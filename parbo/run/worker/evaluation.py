@@ -7,17 +7,22 @@ import sys
 import time
 import traceback
 from bdb import BdbQuit
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 from parbo.errors import Pruned, TrialFailed
 from parbo.record.cause import Cause, Kind, cause_of_exception, cause_of_text
 from parbo.record.results import Step, error_text, not_finite, read_metrics
+from parbo.run.worker import current, leftovers, relaunch, scratch, variables
+from parbo.run.worker.current import current_trial as current_trial
+from parbo.run.worker.current import report as report
 from parbo.run.worker.reporting import Reporter, Send
 from parbo.run.worker.trial import CurrentTrial as CurrentTrial
-from parbo.run.worker.trial import stand_in
+from parbo.usercode import hook, snapshot
 
 Objective = Callable[[dict[str, Any]], object]
 
@@ -35,6 +40,11 @@ class Outcome:
     pruned: bool = False
     steps: Sequence[Step] = ()  # reported, but not yet sent
     warning: str = ""  # about the objective, for the driver to show once
+    ended_children: bool = False  # then the objective's pools and loaders may be broken
+
+    @property
+    def succeeded(self) -> bool:
+        return self.cause is None and not self.pruned
 
     @property
     def lost(self) -> bool:
@@ -48,22 +58,7 @@ class Outcome:
         return cls(at, error=error, cause=Cause(kind, error_text(summary)))
 
 
-# Not a context variable: threads that the objective starts must see it too.
-_current: tuple[CurrentTrial, Reporter] | None = None
-
-
-def current_trial() -> CurrentTrial:
-    """The running trial. Outside one, a stand-in with a new empty folder."""
-    return stand_in(sys._getframe(1)) if _current is None else _current[0]
-
-
-def report(step: float, value: float) -> None:
-    """Record the goal's value so far. Raises `Pruned` when the trial should end.
-
-    Outside a trial it does nothing, so that the objective can also be called by hand.
-    """
-    if _current is not None:
-        _current[1].report(step, value)
+_collector = leftovers.Collector()
 
 
 def evaluate(
@@ -73,39 +68,83 @@ def evaluate(
     trial: CurrentTrial,
     send: Send,
 ) -> Outcome:
-    global _current  # noqa: PLW0603
-    reporter = Reporter(send, required[0])
-    directory, streams = os.curdir, (sys.stdout, sys.stderr)
-    with suppress(OSError):  # it may have been removed
-        directory = os.getcwd()
-    outer, _current = _current, (trial, reporter)
+    """Call the objective, and leave this process as the next trial should find it."""
+    reporter, children = Reporter(send), leftovers.Children()
+    changes = {**variables.without_slurm_task(), **children.marker, **_code_for_children()}
     try:
-        outcome = outcome_of(objective(_copy_containers(params)), required, time.time())
+        with (
+            _place_restored(),
+            variables.changed(changes),
+            relaunch.refused(),
+            current.running(trial, required[0], reporter),
+        ):
+            outcome = _call(objective, _copy_containers(params), required, reporter)
+    except KeyboardInterrupt:
+        children.end()
+        raise
+    _collector.collect_if_due()
+    if reporter.pruned:  # also if a framework caught the exception, or wrapped it in its own
+        outcome = Outcome(outcome.at, pruned=True)
+    # An objective that returned has had its chance to end its children, and may want them again.
+    ended_children = not outcome.succeeded and children.end()
+    return replace(
+        outcome, steps=reporter.unsent, warning=reporter.warning, ended_children=ended_children
+    )
+
+
+def _call(
+    objective: Objective, params: dict[str, Any], required: Sequence[str], reporter: Reporter
+) -> Outcome:
+    try:
+        try:
+            return outcome_of(objective(params), required, time.time())
+        finally:
+            reporter.close()
     except KeyboardInterrupt:
         raise
     except BdbQuit:  # the user has left a debugger
         raise KeyboardInterrupt from None
     except BaseException as error:
         reporter.pruned |= isinstance(error, Pruned)
-        outcome = failure(error)
-    finally:  # the next trial in this process starts as this one did
-        _current = outer
-        reporter.close()
+        return failure(error)
+
+
+@contextmanager
+def _place_restored() -> Iterator[None]:
+    """Undo a change of the working directory or of the standard streams."""
+    directory, streams = os.curdir, (sys.stdout, sys.stderr)
+    with suppress(OSError):  # it may have been removed
+        directory = os.getcwd()
+    try:
+        yield
+    finally:
         sys.stdout, sys.stderr = streams
         with suppress(OSError):
             os.chdir(directory)
-    if reporter.pruned:  # also if a framework caught the exception, or wrapped it in its own
-        outcome = Outcome(outcome.at, pruned=True)
-    return replace(outcome, steps=reporter.unsent)
+
+
+def _code_for_children() -> dict[str, str]:
+    """The variables that make a child's Python import the same text as this one does."""
+    if not hook.served:
+        return {}
+    return _written_for_children(tuple(hook.served.items()), scratch.own_folder())
+
+
+@lru_cache(maxsize=1)
+def _written_for_children(files: tuple[tuple[str, bytes], ...], folder: Path) -> dict[str, str]:
+    return snapshot.for_children(dict(files), folder)
 
 
 def outcome_of(result: object, required: Sequence[str], at: float) -> Outcome:
+    """The outcome of an objective that returned `result`."""
     try:
         metrics = read_metrics(result, required)
     except (TypeError, ValueError) as error:
         return Outcome.failed(at, "shape", str(error))
     cause = not_finite(metrics, required)
-    return Outcome.failed(at, "not_finite", cause) if cause else Outcome(at, metrics)
+    if cause is None:
+        return Outcome(at, metrics)
+    return replace(Outcome.failed(at, "not_finite", cause), metrics=metrics)
 
 
 def failure(error: BaseException) -> Outcome:

@@ -3,28 +3,34 @@
 from __future__ import annotations
 
 import io
-import os
+import linecache
 import pickle
+import runpy
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack
 from dataclasses import dataclass
-from importlib.abc import MetaPathFinder
-from importlib.machinery import ModuleSpec, SourceFileLoader
-from importlib.util import spec_from_file_location
-from types import CodeType, FunctionType
+from functools import cache
+from importlib.machinery import ModuleSpec
+from types import ModuleType
 from typing import Any
 
+from parbo.run.worker import generators
 from parbo.run.worker.evaluation import Objective
-
-Sources = dict[str, tuple[str, bytes]]  # module name to its path and its text
+from parbo.run.worker.surroundings import Settings, Surroundings
+from parbo.space.nesting import Nesting
+from parbo.usercode import hook
 
 
 @dataclass(frozen=True)
 class Work:
+    """The objective, and what turns a task's few numbers back into its params."""
+
     objective: Objective
-    template: dict[str, Any]  # every name in order, with the fixed values
+    template: dict[str, Any]  # every dotted name in order, with the fixed values
     listed: dict[str, Sequence[Any]]  # the values of each choice, which a task names by index
+    nesting: Nesting
+    settings: Settings
 
     def params(self, searched: dict[str, Any]) -> dict[str, Any]:
         """`searched` holds a number, an index, or None for an inactive parameter."""
@@ -34,65 +40,69 @@ class Work:
                 del params[name]
             else:
                 params[name] = self.listed[name][key] if name in self.listed else key
-        return params
+        return self.nesting.nest(params)
+
+
+@dataclass(frozen=True)
+class Script:
+    """A module whose top level ran on the driver only. Its definitions travel by value."""
+
+    name: str
+    file: str | None
+    run_as: str | None  # its real name, after `python -m`
+
+    def stand_in(self) -> ModuleType:
+        """A module for those definitions. Pickle looks there, and so does a spawned child."""
+        module = ModuleType(self.name)
+        module.__spec__ = ModuleSpec(self.run_as, None) if self.run_as else None
+        if self.file is None:
+            return module
+        module.__file__ = file = self.file
+        top_level = cache(lambda: runpy.run_path(file, run_name=f"{self.name}_imported"))
+
+        def look_up(name: str) -> Any:
+            """Another module may import more from it than the objective has brought along."""
+            if name.startswith("__") or name not in top_level():
+                raise AttributeError(f"module {self.name!r} has no attribute {name!r}")
+            return top_level()[name]
+
+        if self.name != "__main__":
+            module.__getattr__ = look_up  # type: ignore[method-assign]
+        return module
 
 
 @dataclass(frozen=True)
 class Payload:
-    pickled_work: bytes  # opened by our own code, so that an import error fails just the trial
-    sources: Sources
-    import_path: list[str]
-    directory: str
+    """It travels once. Our own code opens it, so that an import error fails just the trial."""
 
-    def open(self) -> Work:
-        with suppress(OSError):  # this node may not share the driver's file system
-            os.chdir(self.directory)
-        sys.path[:0] = [entry for entry in self.import_path if entry not in sys.path]
-        sys.meta_path[:] = [f for f in sys.meta_path if not isinstance(f, _Snapshot)]
-        sys.meta_path.insert(0, _Snapshot(self.sources))
-        for name, (_, source) in self.sources.items():  # an earlier run may have had other text
-            loader = getattr(sys.modules.get(name), "__loader__", None)
-            if getattr(loader, "source", None) != source:
-                sys.modules.pop(name, None)
-        unpickler = pickle.Unpickler(io.BytesIO(self.pickled_work))
+    pickled: bytes  # the `Work`, then the values to set in modules, by module and name
+    files: dict[str, bytes]  # the user's code as it was at the start
+    cells: dict[str, list[str]]  # the lines of code that has no file, as in a notebook
+    scripts: list[Script]
+    surroundings: Surroundings
+    uses_ray_data: bool
+
+    def open(self, undo: ExitStack, seed: int | None) -> Work:
+        """Make this process like the script's. With a `seed`, its random numbers differ."""
+        self.surroundings.install(undo)
+        hook.serve(self.files)
+        for name, lines in self.cells.items():
+            linecache.cache[name] = (0, None, lines, name)
+        unpickler = pickle.Unpickler(io.BytesIO(self.pickled))
         work: Work = unpickler.load()
-        for value in unpickler.memo.copy().values():
-            if isinstance(value, FunctionType | type) and value.__qualname__.isidentifier():
-                self._publish(value)
+        for script in self.scripts:
+            if script.name == "__main__" or script.name not in sys.modules:
+                sys.modules[script.name] = script.stand_in()
+                undo.callback(_drop, script.name)
+        sys.modules["__mp_main__"] = sys.modules["__main__"]  # its name in a spawned child
+        for (module, name), value in unpickler.load().items():
+            setattr(sys.modules[module], name, value)
+        work.settings.install(undo)
+        if seed is not None:
+            generators.diverge(unpickler.memo.copy().values(), seed)
         return work
 
-    def _publish(self, definition: FunctionType | type) -> None:
-        """Let pickle find a function or class of the script, for a checkpoint or a process pool."""
-        module, name = definition.__module__, definition.__qualname__
-        is_users = module == "__main__" or module in self.sources
-        if is_users and getattr(sys.modules.get(module), name, None) is not definition:
-            definition.__module__ = "__main__"
-            setattr(sys.modules["__main__"], name, definition)
 
-
-class _Snapshot(MetaPathFinder):
-    """Imports the user's modules as they were when the run began, under their own paths.
-
-    That serves nodes without the files, and keeps an edit made during a run out of its results.
-    """
-
-    def __init__(self, sources: Sources) -> None:
-        self._sources = sources
-
-    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        if name not in self._sources:
-            return None
-        file, source = self._sources[name]
-        return spec_from_file_location(name, file, loader=_Loader(name, file, source))
-
-
-class _Loader(SourceFileLoader):
-    def __init__(self, name: str, path: str, source: bytes) -> None:
-        super().__init__(name, path)
-        self.source = source
-
-    def get_data(self, path: str) -> bytes:
-        return self.source if path == self.path else super().get_data(path)
-
-    def get_code(self, fullname: str) -> CodeType:
-        return compile(self.source, self.path, "exec", dont_inherit=True)
+def _drop(name: str) -> None:
+    if name != "__main__":
+        sys.modules.pop(name, None)

@@ -26,12 +26,12 @@ def end(find: Callable[[], Iterable[psutil.Process]], grace: float = 0.0) -> boo
 
     It never ends the calling process, and leaves exit codes for their parents to collect.
     """
-    family = _with_descendants(find())
+    family = with_descendants(find())
     were_any = bool(family)
     if grace:
         _signal(family, psutil.Process.terminate, grace)
     for _ in range(_MOST_ROUNDS if were_any else 0):
-        if not (family := _with_descendants([*family, *find()])):
+        if not (family := with_descendants([*family, *find()])):
             break
         _signal(family, psutil.Process.kill, _DYING_SECONDS)
     return were_any
@@ -54,7 +54,7 @@ def is_alive(process: psutil.Process) -> bool:
         return False
 
 
-def _with_descendants(roots: Iterable[psutil.Process]) -> set[psutil.Process]:
+def with_descendants(roots: Iterable[psutil.Process]) -> set[psutil.Process]:
     family: set[psutil.Process] = set()
     for root in roots:
         if root not in family and root.pid != os.getpid() and is_alive(root):

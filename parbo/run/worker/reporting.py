@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import math
-import os
 import threading
 import time
 from collections.abc import Callable
 
 from parbo.errors import Pruned
-from parbo.record.results import Step, read_step
+from parbo.record.results import Step
 
 # Delivers steps and learns whether to go on. None means that they did not arrive.
 Send = Callable[[list[Step]], bool | None]
@@ -18,22 +17,31 @@ Send = Callable[[list[Step]], bool | None]
 _MOST_SECONDS = 1.0
 _MOST_GROWTH = 1.15
 
+_STEPS_START_AGAIN = (
+    "the objective reports a step that is not above its last one, and such reports are dropped, so "
+    "early stopping sees only the first fold or phase; report the mean over the folds at each "
+    "step, or the mean so far with the fold's number as the step"
+)
+
 
 class Reporter:
-    def __init__(self, send: Send, goal: str, clock: Callable[[], float] = time.monotonic) -> None:
+    """One attempt's reports. `unsent` travel with its outcome."""
+
+    def __init__(self, send: Send, clock: Callable[[], float] = time.monotonic) -> None:
         self.unsent: list[Step] = []
         self.pruned = False
-        self._send, self._goal, self._clock = send, goal, clock
+        self.is_open = True
+        self.warning = ""
+        self._send, self._clock = send, clock
         self._sent_step, self._sent_at = 0.0, clock()
+        self._last_step, self._last_reporter = -math.inf, 0
         self._lock = threading.Lock()
-        self._process: int | None = os.getpid()
 
-    def report(self, step: object, value: object) -> None:
-        step, value = read_step(step, value, self._goal)
-        if os.getpid() != self._process:
-            return  # a forked child must touch neither Ray nor the journal
+    def report(self, step: float, value: float, reporter: int = 0) -> None:
+        """Raises `Pruned` if the trial should end. `reporter` tells its processes apart."""
         with self._lock:
-            if self._process and not self.pruned:
+            if self.is_open and not self.pruned:
+                self._note_order(step, reporter)
                 self.unsent.append((step, value))
                 is_due = step >= _MOST_GROWTH * self._sent_step or math.isnan(value)
                 if is_due or self._clock() - self._sent_at >= _MOST_SECONDS:
@@ -42,9 +50,17 @@ class Reporter:
             raise Pruned(f"the trial is ended early, at step {self._sent_step:g}")
 
     def close(self) -> None:
-        """Silence any thread that outlives the trial."""
-        with self._lock:
-            self._process = None
+        """Silence any thread or child that outlives the trial."""
+        self.is_open = False
+        with self._lock:  # wait for one that is sending
+            pass
+
+    def _note_order(self, step: float, reporter: int) -> None:
+        """Each rank of a distributed training may report the same step, which is no mistake."""
+        if step > self._last_step:
+            self._last_step, self._last_reporter = step, reporter
+        elif step < self._last_step or reporter == self._last_reporter:
+            self.warning = _STEPS_START_AGAIN
 
     def _flush(self, step: float) -> None:
         go_on = self._send(self.unsent)

@@ -1,9 +1,9 @@
-"""The body of a trial's Ray task: its folder, its log, and a watchdog on its time."""
+"""The body of a trial's Ray task: its folder, its log, its timeout and its crash report."""
 
 from __future__ import annotations
 
 import faulthandler
-import math
+import gc
 import os
 import signal
 import socket
@@ -13,23 +13,24 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cache
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 from threadpoolctl import threadpool_limits
 
 from parbo.record.results import Step
-from parbo.run.worker import children
-from parbo.run.worker.evaluation import LOG_NAME, CurrentTrial, Outcome, evaluate, failure
+from parbo.run.worker import leftovers, variables
+from parbo.run.worker.evaluation import LOG_NAME, Outcome, evaluate, failure
 from parbo.run.worker.payload import Payload, Work
 from parbo.run.worker.reporting import Send
+from parbo.run.worker.trial import CurrentTrial, Node
+from parbo.run.worker.warden import SHOW_STACK, Warden
 
-CRASH_NAME = ".crash"
-TERMINATED = "Terminated by SIGTERM"
+TERMINATED = "its process got SIGTERM"
 
-_MOST_LOG_BYTES = 10 * 2**20
-_SLURM_SIGNAL_SECONDS = 2.0
+_MOST_LOG_BYTES = 10 * 2**20  # it passes through the driver's memory
+_SLURM_SIGNAL_SECONDS = 2.0  # Slurm signals a job's processes one after the other
 _IMPORT_SECONDS = 600.0  # the least that a worker gets to load the objective, whatever the timeout
 
 
@@ -42,103 +43,174 @@ class Run:
     trials_folder: Path
     timeout: float | None
     threads: int | None
+    nodes: int
+
+
+@dataclass(frozen=True)
+class Order:
+    """What one task is to do: an attempt at a trial, or one node's part of it."""
+
+    key: int  # counts the run's attempts
+    trial_id: int
+    seed: int
+    searched: dict[str, Any]
+    folder: str
+    fresh_starts: int
+    node: Node | None = None  # the first part finds its own
 
 
 @dataclass(frozen=True)
 class Place:
-    """Where and when a trial began."""
+    """Where and when a task began."""
 
     at: float
     host: str
-    marker: str
-    folder: Path
-    shared: bool  # whether the driver sees `folder` too
+    pid: int
+    token: str  # in the environment of its worker's children
+    trial: CurrentTrial
+    shared: bool  # whether the driver sees the trial's folder too
+
+    @property
+    def log(self) -> Path:
+        return self.trial.folder / log_name(self.trial.node.rank)
+
+    @property
+    def crash_report(self) -> Path:
+        return self.trial.folder / f".crash-{self.token}"
 
 
-_opened: tuple[str, Work] | None = None
-_wardens: dict[str, BinaryIO] = {}  # for the latest run
+def log_name(rank: int) -> str:
+    return f"output.{rank}.log" if rank else LOG_NAME
 
 
-def begin(run: Run, trial_id: int) -> Place:
+@cache
+def _warden() -> Warden:
+    with open(os.devnull, "rb") as nothing:  # reading the terminal would stop the worker
+        os.dup2(nothing.fileno(), 0)
+    os.register_at_fork(after_in_child=lambda: signal.set_wakeup_fd(-1))  # see `_crash_report`
+    return Warden()
+
+
+def begin(run: Run, order: Order, address: str) -> Place:
+    """Make the trial's folder on this node, whose address is `address`."""
     shared = run.trials_folder.is_dir()
-    parent = run.trials_folder if shared else Path(tempfile.gettempdir(), f"parbo-{run.id}")
-    parent.mkdir(mode=0o700, exist_ok=True)
-    folder = parent / str(trial_id)
+    folder = run.trials_folder / order.folder
+    if not shared:
+        name = f"{order.folder}.{order.fresh_starts}" if order.fresh_starts else order.folder
+        folder = Path(tempfile.gettempdir(), f"parbo-{run.id}", name)
+        folder.parent.mkdir(mode=0o700, exist_ok=True)
     folder.mkdir(exist_ok=True)
-    os.environ[children.MARKER] = marker = f"{run.id}:{os.getpid()}:"
-    if run.id not in _wardens:
-        _wardens.clear()
-        _wardens[run.id] = children.start_warden(run.timeout or math.inf)
-        with open(os.devnull, "rb") as nothing:  # reading the terminal would stop the worker
-            os.dup2(nothing.fileno(), 0)
-    return Place(time.time(), socket.gethostname(), marker, folder, shared)
+    node = order.node or (Node.leading(run.nodes, address) if run.nodes > 1 else Node.leading())
+    trial = CurrentTrial(order.trial_id, order.seed, folder, node)
+    return Place(time.time(), socket.gethostname(), os.getpid(), _warden().token, trial, shared)
+
+
+class _Loaded:
+    """The work of the latest run. A worker may serve one run after another."""
+
+    work: Work
+
+    def __init__(self) -> None:
+        self._run_id = ""
+        self._undo = ExitStack()
+        self._modules = 0
+
+    def load(
+        self, run: Run, order: Order, place: Place, fetch: Callable[[], Payload]
+    ) -> Outcome | None:
+        """Make `work` this run's. Gives an outcome only if that fails."""
+        if self._run_id == run.id:
+            return None
+        payload, self._run_id, self._modules = fetch(), "", 0
+        self._undo.close()
+        gc.unfreeze()
+        self._undo.enter_context(variables.changed(leftovers.marker_with(run.id)))
+        try:
+            with _limited(run.timeout and max(run.timeout, _IMPORT_SECONDS), place):
+                # The first worker keeps the script's streams, so it draws as the script would.
+                self.work = payload.open(self._undo, order.seed if order.key else None)
+        except (Exception, SystemExit) as error:
+            return failure(error)
+        self._run_id = run.id
+        if run.threads:  # libraries that are loaded already have read OMP_NUM_THREADS
+            threadpool_limits(run.threads)
+        self.freeze_imports()
+        return None
+
+    def freeze_imports(self) -> None:
+        """Keep libraries out of later collections, which then take milliseconds even with torch."""
+        if self._modules != len(sys.modules):
+            self._modules = len(sys.modules)
+            gc.collect()
+            gc.freeze()
+
+
+_loaded = _Loaded()
 
 
 def perform(
-    run: Run,
-    place: Place,
-    trial: CurrentTrial,
-    searched: dict[str, Any],
-    fetch: Callable[[], Payload],
-    send: Send,
+    run: Run, order: Order, place: Place, fetch: Callable[[], Payload], send: Send
 ) -> Outcome:
-    global _opened  # noqa: PLW0603
-    with _output_to(place.folder / LOG_NAME), _crash_report(place.folder / CRASH_NAME) as report:
-        if _opened is None or _opened[0] != run.id:
-            payload = fetch()
-            _Watchdog(run.timeout and max(run.timeout, _IMPORT_SECONDS), report)
-            try:
-                _opened = run.id, payload.open()
-            except (Exception, SystemExit) as error:
-                return failure(error)
-            if run.threads:  # libraries that are loaded already have read OMP_NUM_THREADS
-                threadpool_limits(run.threads)
-        work = _opened[1]
-        send = partial(_Watchdog(run.timeout, report).paused_for, send)
-        outcome = evaluate(work.objective, work.params(searched), run.required, trial, send)
+    """Evaluate the trial, with its output in its log."""
+    with _output_to(place.log), _crash_report(place.crash_report) as was_terminated:
+        outcome = _loaded.load(run, order, place, fetch) or _evaluate(run, order, place, send)
         if outcome.error:
             with suppress(OSError, ValueError):
                 print(outcome.error, file=sys.stderr)
             if "SLURM_JOB_ID" in os.environ:
                 # Slurm may be ending the job, and have reached the objective's children first.
-                faulthandler.cancel_dump_traceback_later()
                 time.sleep(_SLURM_SIGNAL_SECONDS)
-        return outcome
+        # An objective that handles SIGTERM itself may return a model that is half trained.
+        return Outcome.failed(time.time(), "lost", TERMINATED) if was_terminated() else outcome
 
 
-class _Watchdog:
-    """A thread in C that needs no GIL. Cancelling from the driver could hit the next trial."""
+def _evaluate(run: Run, order: Order, place: Place, send: Send) -> Outcome:
+    work, is_first = _loaded.work, place.trial.node.rank == 0
 
-    def __init__(self, seconds: float | None, report: int) -> None:
-        self._report = report
-        self._set(seconds or math.inf)
-
-    def _set(self, seconds: float) -> None:
-        self._deadline = time.monotonic() + seconds
-        if seconds < math.inf:
-            faulthandler.dump_traceback_later(max(seconds, 1e-3), exit=True, file=self._report)
-
-    def paused_for(self, send: Send, steps: list[Step]) -> bool | None:
-        """A slow driver is no fault of the trial."""
-        left = self._deadline - time.monotonic()
-        faulthandler.cancel_dump_traceback_later()
+    def send_off_the_clock(steps: list[Step]) -> bool | None:
+        """A slow driver is no fault of the trial. Only the first node's steps count."""
+        _warden().count(False)
         try:
-            return send(steps)
+            return send(steps) if is_first else True
         finally:
-            self._set(left)
+            _warden().count(True)
+
+    def objective(params: dict[str, Any]) -> object:
+        work.objective(params)
+        return dict.fromkeys(run.required, 0.0)  # nor does another node's result count
+
+    with _limited(run.timeout, place):
+        outcome = evaluate(
+            work.objective if is_first else objective,
+            work.params(order.searched),
+            run.required,
+            place.trial,
+            send_off_the_clock,
+        )
+    _loaded.freeze_imports()
+    return outcome
+
+
+@contextmanager
+def _limited(seconds: float | None, place: Place) -> Iterator[None]:
+    _warden().allow(seconds, place.crash_report)
+    try:
+        yield
+    finally:
+        _warden().allow(None, place.crash_report)
 
 
 def collect_log(place: Place) -> bytes:
     """The end of a log that the driver cannot see. Files that the objective wrote stay."""
     if place.shared:
         return b""
-    log, text = place.folder / LOG_NAME, b""
+    text = b""
     with suppress(OSError):
-        with log.open("rb") as file:
-            file.seek(max(log.stat().st_size - _MOST_LOG_BYTES, 0))
+        with place.log.open("rb") as file:
+            file.seek(max(place.log.stat().st_size - _MOST_LOG_BYTES, 0))
             text = file.read()
-        log.unlink()
-        place.folder.rmdir()
+        place.log.unlink()
+        place.trial.folder.rmdir()
     return text
 
 
@@ -162,24 +234,37 @@ def _flush(stream: Any) -> None:
 
 
 @contextmanager
-def _crash_report(path: Path) -> Iterator[int]:
-    """A file that is left behind only if the process dies, and then says why."""
+def _crash_report(path: Path) -> Iterator[Callable[[], bool]]:
+    """A file that is left behind only if the process dies, and then says why.
+
+    Gives a function that tells whether SIGTERM has come, whoever handled it.
+    """
     worker = os.getpid()
-    with path.open("wb", buffering=0) as report:
 
-        def terminated(*_: object) -> None:
-            if os.getpid() == worker:  # a forked child inherits the handler
-                report.write(TERMINATED.encode())
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
-            signal.raise_signal(signal.SIGTERM)
+    def terminated(*_: object) -> None:
+        if os.getpid() == worker:  # a forked child inherits the handler
+            report.write(TERMINATED.encode())
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGTERM)
 
+    with ExitStack() as undo:
+        undo.callback(path.unlink, missing_ok=True)
+        report = undo.enter_context(path.open("ab", buffering=0))
         # Ray's handler raises SystemExit inside the objective, which would look like its failure.
-        previous = signal.signal(signal.SIGTERM, terminated)
+        undo.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, terminated))
         faulthandler.enable(report, all_threads=False)
-        try:
-            yield report.fileno()
-        finally:
-            faulthandler.cancel_dump_traceback_later()
-            faulthandler.disable()
-            signal.signal(signal.SIGTERM, previous)
-            path.unlink(missing_ok=True)
+        undo.callback(faulthandler.disable)
+        faulthandler.register(SHOW_STACK, report)  # in C, so it needs no GIL
+        undo.callback(faulthandler.unregister, SHOW_STACK)
+        signals, wakeup = map(undo.enter_context, socket.socketpair())
+        wakeup.setblocking(False)
+        previous = signal.set_wakeup_fd(wakeup.fileno(), warn_on_full_buffer=False)
+        undo.callback(signal.set_wakeup_fd, previous)
+
+        def was_terminated() -> bool:
+            with suppress(BlockingIOError):
+                return signal.SIGTERM in signals.recv(2**20, socket.MSG_DONTWAIT)
+            return False
+
+        signals.settimeout(None)
+        yield was_terminated

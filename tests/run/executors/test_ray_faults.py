@@ -16,7 +16,7 @@ import ray
 import parbo
 from tests.support import is_gone, states, wait_until
 
-pytestmark = pytest.mark.usefixtures("joined_ray")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("joined_ray")]
 
 
 def run(objective, cases, **options):
@@ -237,7 +237,7 @@ def test_trials_are_still_judged_after_the_mailbox_is_killed():
 
 
 @pytest.mark.parametrize("workers", [0, 1])
-def test_a_forked_child_can_neither_report_nor_stop_the_run(workers):
+def test_ending_a_forked_child_ends_neither_the_trial_nor_the_run(workers):
     def report_and_wait(reported):
         parbo.report(1, 5)
         reported.set()
@@ -253,4 +253,4 @@ def test_a_forked_child_can_neither_report_nor_stop_the_run(workers):
         return child.exitcode
 
     study = run(objective, [0, 1], workers=workers)
-    assert [(trial.value, study.curve(trial)) for trial in study.trials] == [(-15, [])] * 2
+    assert [(trial.value, study.curve(trial)) for trial in study.trials] == [(-15, [(1, 5)])] * 2

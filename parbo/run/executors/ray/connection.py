@@ -12,17 +12,18 @@ from contextlib import ExitStack, contextmanager, suppress
 from urllib.parse import urlsplit
 
 import ray
-from ray._private import services
 from ray.exceptions import AuthenticationError, RayError
+from ray.util import client
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from parbo import __version__
 from parbo.run.executors.ray import FIXED_CLUSTER, cluster, local
+from parbo.run.worker import processes
 
 logger = logging.getLogger("parbo")
 
-_ANSWER_SECONDS = 5
-_VERSION_SECONDS = 30
+_ANSWER_SECONDS = 5  # a head that is up answers in milliseconds
+_VERSION_SECONDS = 30  # a node that is slower than this to start a worker goes unchecked
 _FROM_OUTSIDE = "to use a cluster from outside, run `parbo submit ray`"
 # An HTTP/2 greeting with empty settings. gRPC answers with its own; a web server does not.
 _GREETING = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + bytes([0, 0, 0, 4, 0, 0, 0, 0, 0])
@@ -36,6 +37,11 @@ def connect(
     meanwhile: Callable[[], None] | None,
 ) -> Iterator[None]:
     """Join or start Ray, and leave it as it was found. `meanwhile` uses the wait."""
+    if client.ray.is_connected():
+        raise ValueError(
+            "this process is a Ray Client (ray://), which cannot follow running trials; "
+            f"call ray.shutdown() first, and {_FROM_OUTSIDE}"
+        )
     threading.Thread(target=meanwhile).start()
     if address in (None, "auto") and not ray.is_initialized():
         address = os.environ.get("RAY_ADDRESS") or address
@@ -88,7 +94,8 @@ def _check_same_cluster(address: str | None) -> None:
 def _ips(host: str) -> set[str]:
     with suppress(OSError, UnicodeError):
         found = {str(entry[4][0]) for entry in socket.getaddrinfo(host, None)}
-        return found | {services.resolve_ip_for_localhost(host)}
+        # Ray goes by this machine's outward address, even where it was given loopback.
+        return found | {ray.util.get_node_ip_address()} if found & {"127.0.0.1", "::1"} else found
     return {host}
 
 
@@ -112,16 +119,15 @@ def _check_head(address: str) -> None:
 
 
 def _join(address: str) -> None:
-    if address == "auto":
-        try:
-            address = services.canonicalize_bootstrap_address_or_die("auto")
-        except ConnectionError:
-            raise ValueError(
-                "address is 'auto', but no Ray runs on this host; give the head's host:port, "
-                "or drop address to start a private Ray"
-            ) from None
-    _check_head(address)
-    if not services.find_node_ids():
+    is_a_node = processes.matching(lambda process: process.name() == "raylet")
+    if address != "auto":
+        _check_head(address)
+    elif not is_a_node:
+        raise ValueError(
+            "address is 'auto', but no Ray runs on this host; give the head's host:port, "
+            "or drop address to start a private Ray"
+        )
+    if not is_a_node:  # Ray would end this process, from C++
         raise ValueError(
             f"this host is no node of the Ray cluster at {address}; run on its head, or join it "
             f"with `ray start --address={address} --num-cpus=0`; {_FROM_OUTSIDE}"
@@ -157,7 +163,7 @@ def _check_nodes(needs: Mapping[str, float]) -> None:
     if FIXED_CLUSTER not in os.environ:
         here = ray.get_runtime_context().get_node_id()
         _check_versions([node for node in able if node["NodeID"] != here])
-    elif not able:
+    elif not cluster.capacity_of(nodes, needs):
         raise ValueError(
             f"resources: {cluster.shortage(nodes, needs)}; ask for less, or allocate more per node"
         )

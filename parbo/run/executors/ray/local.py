@@ -7,65 +7,55 @@ import logging
 import math
 import os
 import secrets
-import tempfile
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import psutil
 import ray
-from ray._common.utils import get_system_memory
-from ray._private import accelerators, ray_constants
-from ray._private.node import Node
-from ray._private.utils import get_num_cpus
-from ray._raylet import AuthenticationTokenLoader
 
-from parbo.run.worker import children
+from parbo.run.executors.ray import private
+from parbo.run.worker import processes, scratch, variables
+from parbo.run.worker.scratch import temp_folder as temp_folder
 
 GIGABYTE = 2**30
 
-_LEAVING_SECONDS = 8
-_LONGEST_TEMP_FOLDER = 20  # Ray's sockets lie deep below it, and their paths hold 107 bytes
+_LEAVING_SECONDS = 8  # an orderly shutdown takes about two
+_SMALLEST_STORE = 80 * 2**20  # Ray refuses less than 75 MB
+_LARGEST_STORE = 8 * GIGABYTE  # above 10 GB, Ray will not start on a small /dev/shm
 
 
 def allocation() -> dict[str, float]:
     """What this process may use. Ray by itself ignores CPU affinity and Slurm."""
-    cpus = get_num_cpus(override_docker_cpu_warning=True)
+    cpus = private.machine_cpus()
     if hasattr(os, "sched_getaffinity"):
         cpus = min(cpus, len(os.sched_getaffinity(0)))
     cpus = max(min(cpus, int(os.environ.get("SLURM_CPUS_ON_NODE", cpus))), 1)
     megabytes = int(os.environ.get("SLURM_MEM_PER_NODE", "0"))
     megabytes = megabytes or cpus * int(os.environ.get("SLURM_MEM_PER_CPU", "0"))
-    memory = min(megabytes * 2**20 or math.inf, get_system_memory())
+    memory = min(megabytes * 2**20 or math.inf, private.machine_memory())
     return {"cpu": cpus, "memory_gb": memory / GIGABYTE}
-
-
-def _gpus() -> int:
-    for manager in accelerators.get_all_accelerator_managers():
-        if manager.get_resource_name() == "GPU":
-            count = manager.get_current_node_num_accelerators()
-            visible = manager.get_current_process_visible_accelerator_ids()
-            if count:
-                return int(count if visible is None else min(count, len(visible)))
-    return 0
 
 
 def node_size(have: Mapping[str, float]) -> tuple[int, int]:
     """Bytes for tasks and for the object store. The store holds only the objective's payload."""
     memory = int(have["memory_gb"] * GIGABYTE)
-    store = min(memory // 5, 8 * GIGABYTE)  # above 10 GB, Ray will not start on a small /dev/shm
-    return memory, max(store, ray_constants.OBJECT_STORE_MINIMUM_MEMORY_BYTES)
+    return memory, max(min(memory // 5, _LARGEST_STORE), _SMALLEST_STORE)
 
 
-def temp_folder() -> tempfile.TemporaryDirectory[str]:
-    parent = os.environ.get("RAY_TMPDIR") or tempfile.gettempdir()
-    usable = len(os.fsencode(parent)) <= _LONGEST_TEMP_FOLDER and os.path.isdir(parent)
-    return tempfile.TemporaryDirectory(
-        prefix="parbo", dir=parent if usable else "/tmp", ignore_cleanup_errors=True
-    )
+def node_variables() -> dict[str, str]:
+    """What a Ray node needs in its environment to work in a Slurm job, or with AMD's GPUs."""
+    needed = {}
+    if (devices := os.environ.get("ROCR_VISIBLE_DEVICES")) is not None:
+        # Ray refuses to start without HIP's variable, which counts within the list of ROCR's.
+        count = len(devices.split(",")) if devices else 0
+        needed["HIP_VISIBLE_DEVICES"] = ",".join(map(str, range(count)))
+    if "SLURM_JOB_ID" in os.environ:
+        # Ray watches the whole node, so another user's job could get trials killed.
+        needed["RAY_memory_monitor_refresh_ms"] = "0"
+    return {name: value for name, value in needed.items() if name not in os.environ}
 
 
 def write_token(path: Path, token: str) -> None:
@@ -77,33 +67,22 @@ def write_token(path: Path, token: str) -> None:
 def environment(changes: Mapping[str, str | None]) -> Iterator[None]:
     """Set or remove variables. Afterwards Ray's own are as they were, whoever changed them."""
 
-    def ours() -> dict[str, str]:
-        return {k: v for k, v in os.environ.items() if k in changes or k.startswith("RAY_")}
+    def rays_own() -> dict[str, str]:
+        return {name: value for name, value in os.environ.items() if name.startswith("RAY_")}
 
-    def apply(values: Mapping[str, str | None]) -> None:
-        for name, value in values.items():
-            if value is None:
-                os.environ.pop(name, None)
-            else:
-                os.environ[name] = value
-        AuthenticationTokenLoader.instance().reset_cache()
-
-    before = ours()
-    apply(changes)
+    before = rays_own()
     try:
-        yield
+        with variables.changed(changes):
+            private.reread_authentication()
+            yield
     finally:
-        apply(dict.fromkeys(ours()) | before)
+        variables.assign(dict.fromkeys(rays_own()) | before)
+        private.reread_authentication()
 
 
 def init(**options: Any) -> None:
     """`ray.init`, quietly, and without copying the working directory under `uv run`."""
-    with (
-        mock.patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),
-        mock.patch("ray._private.utils.set_sigterm_handler"),
-        # It prints a paragraph on standard output when a worker dies; the trial has the cause.
-        mock.patch("ray._private.worker.listen_error_messages"),
-    ):
+    with private.well_mannered():
         ray.init(logging_level=logging.ERROR, log_to_driver=False, **options)
 
 
@@ -118,53 +97,60 @@ def ends_in_time(step: Callable[[], None]) -> bool:
 def shutdown() -> None:
     if not ends_in_time(ray.shutdown):
         atexit.unregister(ray.shutdown)
-        if (node := ray._private.worker._global_node) is not None:
-            node.kill_all_processes(check_alive=False)
 
 
-def _end_strays(folder: Path, agents: list[psutil.Process]) -> None:
-    """Ray's agents linger for a minute if their raylet is killed. At first they name `folder`."""
-    option = f"--temp-dir={folder}/ray"
-    known = {agent.pid for agent in agents if agent.is_running()}
-    children.end(option, lambda pid: pid in known or option in psutil.Process(pid).cmdline())
+def _started_in(folder: Path) -> list[psutil.Process]:
+    """Ray's processes, by their options. The raylet's agents soon change their command lines."""
+    return processes.matching(
+        lambda process: any(
+            word.startswith("--") and f"={folder}/ray" in word for word in process.cmdline()
+        )
+    )
+
+
+def _refuse(name: str, amount: float, have: float) -> None:
+    if amount > have:
+        raise ValueError(
+            f"resources: a trial asks for {name} = {amount:g} and this machine has "
+            f"{have:.3g}; ask for less, or give the address of a cluster"
+        )
 
 
 @contextmanager
 def private_ray(needs: Mapping[str, float], workers: int | None) -> Iterator[None]:
-    have = allocation() | ({"gpu": _gpus()} if "gpu" in needs else {})
-    for name, amount in needs.items():
-        if amount > have.get(name, 0):
-            raise ValueError(
-                f"resources: a trial asks for {name} = {amount:g} and this machine has "
-                f"{have.get(name, 0):.3g}; ask for less, or give the address of a cluster"
-            )
+    """Start a Ray with room for `workers` trials, even if that is more than there are CPUs."""
+    private.check_switches()
+    have = allocation() | {"nodes": 1}
+    for name in needs.keys() - {"gpu"}:  # Ray counts the GPUs
+        _refuse(name, needs[name], have.get(name, 0))
     memory, store = node_size(have)
     with ExitStack() as stack:
         folder = Path(stack.enter_context(temp_folder()))
         write_token(folder / "token", secrets.token_hex(32))
-        variables = {
+        changes = {
             "RAY_AUTH_MODE": "token",
             "RAY_AUTH_TOKEN": None,
             "RAY_AUTH_TOKEN_PATH": str(folder / "token"),
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name: loopback only
             "RAY_USAGE_STATS_ENABLED": "0",
             "PYTHONBREAKPOINT": os.environ.get("PYTHONBREAKPOINT"),  # so that it is put back
+            scratch.PARENT: str(folder),
         }
-        stack.enter_context(environment(variables))
-        stack.enter_context(mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
-        agents: list[psutil.Process] = []
-        stack.callback(_end_strays, folder, agents)
+        stack.enter_context(environment(changes | node_variables()))
+        stack.enter_context(private.kept_private())
+        # Ray's agents linger for a minute if their raylet is killed.
+        strays: list[psutil.Process] = []
+        stack.callback(processes.end, lambda: [*strays, *_started_in(folder)])
         stack.callback(shutdown)
-        # The API server asks the cloud metadata addresses where it is, and has no switch for that.
-        with mock.patch.object(Node, "start_api_server"):
-            init(
-                address="local",
-                num_cpus=max(int(have["cpu"]), math.ceil((workers or 0) * needs.get("cpu", 0))),
-                object_store_memory=store,
-                include_dashboard=False,
-                _memory=memory,
-                _temp_dir=str(folder / "ray"),  # not `folder` itself: Ray opens it to all users
-            )
-        (raylet,) = ray._private.worker._global_node.all_processes["raylet"]
-        agents += psutil.Process(raylet.process.pid).children()
+        init(
+            address="local",
+            num_cpus=max(int(have["cpu"]), math.ceil((workers or 0) * needs.get("cpu", 0))),
+            object_store_memory=store,
+            include_dashboard=False,
+            # Not `folder` itself: Ray opens it to all users.
+            **private.init_options(memory, str(folder / "ray")),
+        )
+        strays += processes.with_descendants(_started_in(folder))
+        if "gpu" in needs:
+            _refuse("gpu", needs["gpu"], ray.cluster_resources().get("GPU", 0))
         yield
