@@ -1,131 +1,161 @@
-"""A program as the objective: params go in as arguments, and the result is its last line."""
+"""A program as the objective: it runs once for each trial, and its output gives the result."""
 
 from __future__ import annotations
 
 import json
 import math
 import os
+import re
 import selectors
 import signal
 import subprocess
 import sys
 import textwrap
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import psutil
+from msgspec.structs import replace
 
-from parbo import checks
 from parbo.errors import TrialFailed
+from parbo.record.cause import Cause, cause_of_text
 from parbo.run.worker.evaluation import current_trial, report
-
-Argument = list[tuple[str, str | None]]  # pieces of text, each with the placeholder after it
+from parbo.run.worker.processes import end_tree
+from parbo.run.worker.trial import CurrentTrial
+from parbo.sweep.arguments import NODE_FACTS, Arguments
+from parbo.sweep.output import LastLine, Matches, NoResult
+from parbo.sweep.output import read_result as read_result
+from parbo.sweep.scripts import Script
+from parbo.usercode import snapshot
+from parbo.usercode.ledger import Ledger
 
 TRIAL_FILE_VARIABLE = "PARBO_TRIAL"
 
-_LONGEST_LINE = 2**20
-_ERROR_TAIL = 4_000
-_GRACE_SECONDS = 2.0
+_LONGEST_LINE = 2**20  # bytes; a program that never ends a line must not fill the memory
+_LONGEST_TAIL = 12_000  # characters; torchrun's own report follows the traceback, and is long
+_GRACE_SECONDS = 2.0  # enough to save a small checkpoint, and little to wait for a trial
+_POLL_SECONDS = 0.2  # how soon the end of a silent program is noticed
 
 
 @dataclass(frozen=True)
 class Command:
-    groups: list[list[Argument]]  # a group is left out if it names an inactive parameter
+    """The objective that a `Program` makes. It travels to the workers with its copy of the code."""
+
+    arguments: Arguments
+    scripts: dict[int, Script]  # by the index of the word that names each
+    replaced: dict[int, list[str]]  # other words that name a file by the sweep file
+    files: dict[str, bytes]
     sweep_folder: Path
+    cwd: Path | None  # None for the trial's folder
+    module_folder: str | None  # for PYTHONPATH
+    patterns: dict[str, re.Pattern[str]] | None
     goal: str
-    hint: str = ""  # for the error of a failed run
+    ledger: Ledger
+    inputs: list[str]  # files without a copy that the program surely reads
+    other_files: list[str]  # those that it may read or write
+    hint: str  # for the error of a failed run
 
     def __call__(self, params: dict[str, Any]) -> object:
-        trial = current_trial()
+        trial, ledger = current_trial(), self.ledger.start_trial()
+        _note_reads(ledger, self.inputs)
+        with snapshot.private_folder(ledger.folder if ledger else trial.folder) as private:
+            with self._start(trial, params, private, ledger) as process:
+                try:
+                    result = self._follow(process, is_first_node=trial.node.rank == 0)
+                finally:
+                    if process.poll() is None:  # pruned or interrupted
+                        end_tree(process.pid, _GRACE_SECONDS)
+                    _note_reads(ledger, self.other_files)
+            # Python's -I, or a container, keeps the import hook out. Then the originals have run.
+            if ledger and not snapshot.reached_a_child(private):
+                for path, text in self.files.items():
+                    if path.endswith(".py"):
+                        ledger.note_read(path, text)
+        return result
+
+    def _start(
+        self, trial: CurrentTrial, params: dict[str, Any], private: Path, ledger: Ledger | None
+    ) -> subprocess.Popen[bytes]:
         facts = {"id": trial.id, "seed": trial.seed, "folder": str(trial.folder)}
-        trial_file = trial.folder / "trial.json"
-        trial_file.write_text(json.dumps(facts | {"params": params}, indent=2, default=str))
+        draft = private / "trial.json"  # a trial's other nodes write the same file
+        draft.write_text(json.dumps(facts | {"params": params}, indent=2, default=str))
+        trial_file = draft.replace(trial.folder / draft.name)
+
         values = {f"trial.{name}": fact for name, fact in facts.items()}
-        arguments = self._arguments(values | {"sweep.folder": str(self.sweep_folder)} | params)
+        values |= {f"node.{name}": getattr(trial.node, name) for name in NODE_FACTS}
+        values["sweep.folder"] = str(self.sweep_folder)
+        scripts = {
+            index: script.words(private / str(index) / os.path.basename(script.path))
+            for index, script in self.scripts.items()
+        }
+        arguments = self.arguments.fill(params, values, self.replaced | scripts)
+
+        cwd = self.cwd or trial.folder
+        variables = snapshot.for_children(self.files, private, ledger)
+        if self.module_folder is not None:
+            variables["PYTHONPATH"] += os.pathsep + self.module_folder
         # Python holds back what it prints to a pipe, which would make early stopping late.
-        variables = {TRIAL_FILE_VARIABLE: str(trial_file), "PYTHONUNBUFFERED": "1"}
+        variables |= {TRIAL_FILE_VARIABLE: str(trial_file), "PYTHONUNBUFFERED": "1"}
         try:
-            process = subprocess.Popen(
+            return subprocess.Popen(
                 arguments,
-                cwd=trial.folder,
-                env=os.environ | variables | {"PWD": str(trial.folder)},
+                cwd=cwd,
+                env=os.environ | variables | {"PWD": str(cwd)},
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
             )
         except OSError as error:
-            raise TrialFailed(
-                f"cannot start {arguments[0]} ({error.strerror}); every node needs it at this "
-                "path, and a script needs a first line such as #!/bin/sh"
-            ) from None
-        with process:
-            try:
-                return self._follow(process)
-            finally:
-                _end(process)
+            summary = (
+                f"cannot start {arguments[0]} in {cwd} ({error.strerror}); every node needs both "
+                "at these paths, and a script needs a first line such as #!/bin/sh"
+            )
+            raise TrialFailed(summary, Cause("exit", summary)) from None
 
-    def _arguments(self, values: Mapping[str, Any]) -> list[str]:
-        texts = {None: ""} | {
-            name: value if isinstance(value, str) else json.dumps(value, default=str)
-            for name, value in values.items()
-        }
-        return [
-            "".join(text + texts[name] for text, name in argument)
-            for group in self.groups
-            if all(name in texts for argument in group for _, name in argument)
-            for argument in group
-        ]
-
-    def _follow(self, process: subprocess.Popen[bytes]) -> object:
-        last = errors = ""
+    def _follow(self, process: subprocess.Popen[bytes], is_first_node: bool) -> object:
+        """Pass the output on to the trial's log, and read it. Only the first node's counts."""
+        reader: LastLine | Matches = LastLine(self.goal, report)
+        if self.patterns is not None:
+            reader = Matches(self.patterns, self.goal, report)
+        output = errors = ""
         for is_error, text in _output(process):
             print(text, end="", file=sys.stderr if is_error else sys.stdout, flush=True)
-            if is_error:
-                errors = (errors + text)[-_ERROR_TAIL:]
-                continue
-            for line in text.replace("\r", "\n").split("\n"):
-                last = line.strip() or last
-                if '"step"' in line:
-                    self._report(read_result(line))
+            output = (output + text)[-_LONGEST_TAIL:]
+            errors = (errors + text)[-_LONGEST_TAIL:] if is_error else errors
+            if is_first_node:
+                reader.read(text, is_error)
         if code := process.wait():
             if code == -signal.SIGTERM:  # a job's end reaches this worker next: no trial's fault
                 time.sleep(_GRACE_SECONDS)
-            cause = f"exit code {code}" if code > 0 else f"killed by {_signal_name(-code)}"
-            cause += "".join(f": {line.strip()}" for line in errors.strip().splitlines()[-1:])
-        elif (result := read_result(last)) is not None:
-            return result
-        else:
-            printed = f"its last line is {checks.show(last)}" if last else "it printed nothing"
-            cause = f"no result: {printed}; print a number or a JSON object last"
-        raise TrialFailed(f"{cause}\n{textwrap.indent(errors + self.hint, '    ')}".rstrip())
+            raise self._failure(_cause_of_exit(code, errors), errors or output)
+        try:
+            return reader.result() if is_first_node else None
+        except NoResult as problem:
+            raise self._failure(Cause("shape", f"no result: {problem}"), output) from None
 
-    def _report(self, record: object) -> None:
-        if isinstance(record, dict) and isinstance(record.get("step"), int | float):
-            for name in (self.goal, "value"):
-                if name in record:
-                    report(record["step"], math.nan if record[name] is None else record[name])
-                    return
+    def _failure(self, cause: Cause, tail: str) -> TrialFailed:
+        details = textwrap.indent(tail + self.hint, "    ")
+        return TrialFailed(f"{cause.summary}\n{details}".rstrip(), cause)
 
 
-def read_result(line: str) -> float | dict[str, Any] | None:
-    """The number or the JSON object that a line holds, if it holds nothing else."""
-    with suppress(ValueError, RecursionError):
-        result: float | dict[str, Any]
-        result = json.loads(line) if line.lstrip().startswith("{") else float(line)
-        return result
-    return None
+def _note_reads(ledger: Ledger | None, paths: list[str]) -> None:
+    if ledger is not None:
+        for path in paths:
+            ledger.note_read(path)
 
 
-def _signal_name(number: int) -> str:
-    return f"signal {number} ({signal.strsignal(number)})"
+def _cause_of_exit(code: int, errors: str) -> Cause:
+    cause = cause_of_text(errors, "exit" if code > 0 else "crashed")
+    ending = f"exit code {code}"
+    if code < 0:
+        ending = f"killed by signal {-code} ({signal.strsignal(-code)})"
+    return replace(cause, summary=f"{ending}: {cause.summary}" if cause.summary else ending)
 
 
 def _output(process: subprocess.Popen[bytes]) -> Iterator[tuple[bool, str]]:
-    """Whole lines as they come, each batch with whether it is error output."""
+    """Text as it comes, up to a line's end or a redraw, with whether it is error output."""
     partial, deadline = {False: b"", True: b""}, math.inf
     with selectors.DefaultSelector() as selector:
         for is_error, pipe in ((False, process.stdout), (True, process.stderr)):
@@ -135,7 +165,7 @@ def _output(process: subprocess.Popen[bytes]) -> Iterator[tuple[bool, str]]:
         while selector.get_map() and time.monotonic() < deadline:
             if process.poll() is not None:
                 deadline = min(deadline, time.monotonic() + _GRACE_SECONDS)
-            for key, _ in selector.select(0.2):
+            for key, _ in selector.select(_POLL_SECONDS):
                 if not (chunk := os.read(key.fd, _LONGEST_LINE)):
                     selector.unregister(key.fd)
                 data = partial[key.data] + chunk
@@ -143,17 +173,4 @@ def _output(process: subprocess.Popen[bytes]) -> Iterator[tuple[bool, str]]:
                 partial[key.data] = data[end:][:_LONGEST_LINE]
                 yield key.data, data[:end].decode(errors="replace")
     for is_error, rest in partial.items():
-        yield is_error, rest.decode(errors="replace") + "\n" * bool(rest)
-
-
-def _end(process: subprocess.Popen[bytes]) -> None:
-    """End a program that is pruned or interrupted, with all that it started: kindly, at first."""
-    if process.poll() is not None:
-        return
-    family = [root := psutil.Process(process.pid), *root.children(recursive=True)]
-    for number in (signal.SIGTERM, signal.SIGKILL):
-        for member in family:
-            with suppress(psutil.Error):
-                member.send_signal(number)
-        with suppress(subprocess.TimeoutExpired):
-            process.wait(_GRACE_SECONDS)
+        yield is_error, rest.decode(errors="replace")

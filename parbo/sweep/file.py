@@ -1,29 +1,36 @@
-"""The sweep file: a whole run in TOML. Its keys are the options of `optimize`."""
+"""The sweep file: a whole run in TOML. Its keys are the options of `optimize`, and a few more."""
 
 from __future__ import annotations
 
-import importlib
-import importlib.util
+import os
 import re
-import sys
 import tomllib
-import traceback
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
-import cloudpickle
+from msgspec.structs import asdict
 
-from parbo import checks
-from parbo.api import OPTIONS, check_options, new_folder, optimize
-from parbo.options import RunOptions
-from parbo.space.space import Space, from_table
+from parbo import api, checks
+from parbo.options import RunOptions, declared
+from parbo.record.events import Version
+from parbo.record.journal import check_path
+from parbo.run.driver import Companion
+from parbo.run.worker.evaluation import Objective
+from parbo.space.notations import from_table
+from parbo.space.space import Space
 from parbo.study.study import Study
+from parbo.sweep import functions
+from parbo.sweep.copies import Copies
 from parbo.sweep.program import Program
+from parbo.sweep.watch import Watch, Watched
+from parbo.usercode import hook
+from parbo.usercode.ledger import Ledger
+from parbo.usercode.snapshot import Snapshot
+from parbo.usercode.version import parts_of
 
-MOST_BYTES = 4 * 2**20
+MOST_BYTES = 4 * 2**20  # far more than a space needs, and quick to parse
 SCHEDULERS = ("slurm", "ray", "kuberay")
 
 _REQUIRED = {
@@ -31,84 +38,168 @@ _REQUIRED = {
     "goals": 'add goals = "min" or goals = "max" at the top',
     "space": "add [space] with a line such as x = { float = [0, 1] }",
 }
+_OF_A_COMMAND = ("command", "cwd", "metrics")
+_PATHS = ("path", "warm_start", "learn_from", "cwd")
+# Below [space], these are as likely to be meant for the objective as to be misplaced options.
+_ALSO_PARAMETERS = (
+    *("seed", "path", "sampler", "kernel", "acquisition", "valid", "max_step", "target"),
+    *("patience", "address", "callback", "progress"),
+)
 
 
 @dataclass(frozen=True)
 class Sweep:
-    file: Path
+    """A sweep file that has been read. Nothing of the user's has been imported yet."""
+
+    file: Path  # the original, also if it was read from a study's copy
     objective: str | Program | None  # None only for `parbo ask` and `parbo tell`
     space: Space
     options: dict[str, Any]
     schedulers: dict[str, Any]  # the tables that `parbo submit` reads, by name
+    text: bytes
+    copy: Snapshot | None  # the one that it was read from
 
     def check(self) -> RunOptions:
         """Find the mistakes that show without importing the user's code."""
         with checks.at(str(self.file)):
             plain = {k: v for k, v in self.options.items() if not _names_code(k, v)}
-            run = check_options(self.space, plain)
-            if "warm_start" in plain:
-                given = plain.keys() & {"goals", "constraints", "warm_start"}
+            run = self._check(plain)
+            if given := plain.keys() & {"warm_start"}:
+                given |= plain.keys() & {"goals", "constraints"}
                 Study(self.space, **{name: plain[name] for name in given})
             return run
 
-    def run(self, **overrides: Any) -> Study:
-        options: dict[str, Any] = {"path": new_folder(self.file.parent)} | self.options | overrides
+    def scripts(self) -> list[Path]:
+        """The objective's file or the command's scripts, if they are named by relative paths."""
+        if isinstance(self.objective, Program):
+            return self.objective.scripts()
+        source = functions.source_of(str(self.objective))
+        is_relative_file = source.endswith(".py") and not os.path.isabs(source)
+        return [self.file.parent / source] if is_relative_file else []
+
+    def keep_copy(self, study: Path) -> Path:
+        """Copy the sweep file and its code into a study. Reading the result runs from that copy."""
+        return self._snapshot(self.options).save(study)
+
+    def copy_path(self, study: Path) -> Path:
+        """What `keep_copy` would return."""
+        return self._snapshot(self.options).path_in(study)
+
+    def run(self, companions: Sequence[Companion] = (), **overrides: Any) -> Study:
+        """Run or resume the sweep, from a copy of its code."""
+        options = {"path": api.new_folder(self.file.parent)} | self.options | overrides
         with checks.at(str(self.file)):
-            if isinstance(self.objective, Program):
-                objective = self.objective.objective(options["goals"])
-                options.setdefault("objective_version", self.objective.version())
-            else:
-                objective = self._function("objective", str(self.objective))
-            return optimize(objective, self.space, **self.with_code(options))
+            copies = Copies(check_path(options["path"]), self.file.absolute(), *api.this_job())
+        if self.copy is None and copies.of_first_start is not None:
+            return read(copies.of_first_start).run(companions, **overrides)
+        code = self._snapshot(options)
+        hook.serve(code.files)
+        try:
+            run = self._check(self.with_code(options))
+            objective, parts = self._objective(run, code, copies.ledger)
+            watch = Watch(copies.ledger)
+            # Only a run that the study accepts has companions called, so a refusal saves no copy.
+            own: list[Companion] = [lambda _: copies.keep(code), watch]
+            version = Version(parts | watch.parts)
+            return api.run_study(objective, self.space, run, version, [*own, *companions])
+        except (TypeError, ValueError):
+            if copies.is_kept:  # the run has begun, so this is no mistake in the file
+                raise
+            with checks.at(str(self.file)):
+                raise
+        finally:
+            hook.serve({})
 
     def with_code(self, options: dict[str, Any]) -> dict[str, Any]:
         """`options`, with the functions that they name imported."""
-        return {k: self._function(k, v) if _names_code(k, v) else v for k, v in options.items()}
+        return {k: self._load(k, v) if _names_code(k, v) else v for k, v in options.items()}
 
-    def _function(self, key: str, reference: str) -> Any:
-        source, _, name = map(str.strip, reference.rpartition(":"))
+    def _check(self, options: dict[str, Any]) -> RunOptions:
+        run = api.check_options(self.space, options)
+        if isinstance(self.objective, Program):
+            self.objective.check(_required(run))
+        elif run.resources.get("nodes", 1) > 1:
+            raise ValueError(
+                "resources: a Python objective runs on one node; for several, give a command "
+                "that starts its part on each, as torchrun does"
+            )
+        return run
+
+    def _snapshot(self, options: dict[str, Any]) -> Snapshot:
+        if self.copy is not None:
+            return self.copy
+        folder = self.file.absolute().parent
+        if isinstance(self.objective, Program):
+            files = self.objective.files()
+        else:
+            files = functions.files_of(str(self.objective), folder)
+        others: dict[str, bytes] = {}
+        for key, value in options.items():
+            if _names_code(key, value):
+                others |= functions.files_of(value, folder)
+        return Snapshot(str(self.file.absolute()), self.text, others | files, sorted(files))
+
+    def _objective(
+        self, run: RunOptions, code: Snapshot, ledger: Ledger
+    ) -> tuple[Objective, dict[str, str]]:
+        """What the trials call, and the parts of its version."""
+        if isinstance(self.objective, Program):
+            files = {path: code.files[path] for path in code.objective_files}
+            command = self.objective.objective(_required(run), files, ledger)
+            return command, self.objective.parts(files)
+        function = self._load("objective", str(self.objective))
+        api.check_objective(function)
+        return Watched(function, ledger), {} if run.objective_version else parts_of(function)
+
+    def _load(self, key: str, reference: str) -> Any:
         with checks.at(key):
-            module = _import(source, self.file.absolute().parent)
-            public = [found for found, value in vars(module).items() if callable(value)]
-            try:
-                return reduce(getattr, name.split("."), module)
-            except AttributeError:
-                raise ValueError(
-                    f"{source} has no {name!r}; {checks.suggest(name, public)}"
-                ) from None
+            return functions.load(reference, self.file.absolute().parent)
+
+
+def _required(run: RunOptions) -> list[str]:
+    """The metrics that every result must have, the first goal first."""
+    options = asdict(run)
+    return list(dict.fromkeys([*options["goals"], *(options["constraints"] or ())]))
 
 
 def _names_code(key: str, value: object) -> bool:
-    return key in ("callback", "kernel", "sampler", "valid") and (
-        isinstance(value, str) and ":" in value
-    )
+    takes_code = key in declared() and declared()[key].names_code
+    return takes_code and isinstance(value, str) and ":" in value
 
 
 def read(file: Path, needs_objective: bool = True) -> Sweep:
+    """Read a sweep file, or the copy of one that a study keeps."""
     with checks.at(str(file)):
-        table = _parse(file)
-        checks.all_of("key", table, [*_REQUIRED, "command", *OPTIONS, *SCHEDULERS])
+        text, copy = _read_bytes(file), Snapshot.load(file)
+        file = file if copy is None else Path(copy.sweep_file)
+        table = _parse(text)
+        checks.all_of("key", table, [*_REQUIRED, *_OF_A_COMMAND, *declared(), *SCHEDULERS])
         entries = table.pop("space", None)
         for key, remedy in _REQUIRED.items():
             if key == "objective" and ("command" in table or not needs_objective):
                 continue
             if (entries if key == "space" else table.get(key)) is None:
                 raise ValueError(f"{key!r} is missing; {remedy}")
-        for key in table.keys() & {"path", "warm_start"}:
-            table[key] = file.parent / Path(_path_text(key, table[key])).expanduser()
+        for key in table.keys() & _PATHS:
+            table[key] = _paths(key, table[key], file.parent)
         for key in table.keys() & {"valid", "callback"}:
             if not _names_code(key, table[key]):
                 raise ValueError(f'{key} must name a function; write {key} = "train.py:{key}"')
         schedulers = {name: table.pop(name) for name in SCHEDULERS if name in table}
         space = _space(entries, table)
-        return Sweep(file, _objective(table, space, file.parent), space, table, schedulers)
+        objective = _objective(table, space, file.parent)
+        return Sweep(file, objective, space, table, schedulers, text, copy)
 
 
 def _objective(table: dict[str, Any], space: Space, folder: Path) -> str | Program | None:
+    """Takes the keys that say what to run out of `table`."""
     if "command" in table:
         if "objective" in table:
             raise ValueError("it has both 'objective' and 'command'; remove one")
-        return Program(table.pop("command"), space, folder)
+        words, cwd, metrics = (table.pop(key, None) for key in _OF_A_COMMAND)
+        return Program(words, cwd, metrics, space, folder)
+    for key in table.keys() & _OF_A_COMMAND:
+        raise ValueError(f"{key} applies only to a command; remove it")
     if "objective" not in table:
         return None
     objective = _path_text("objective", table.pop("objective"))
@@ -117,14 +208,22 @@ def _objective(table: dict[str, Any], space: Space, folder: Path) -> str | Progr
     return objective
 
 
-def _parse(file: Path) -> dict[str, Any]:
+def _read_bytes(file: Path) -> bytes:
     try:
         with file.open("rb") as stream:
             data = stream.read(MOST_BYTES + 1)
-        if len(data) <= MOST_BYTES:
-            return tomllib.loads(data.decode("utf-8-sig"))
     except OSError as error:
         raise ValueError(f"cannot read the sweep file ({error.strerror}); check its path") from None
+    if len(data) > MOST_BYTES:
+        raise ValueError(
+            f"the limit for a sweep file is {MOST_BYTES >> 20} MB; load data in the objective"
+        )
+    return data
+
+
+def _parse(data: bytes) -> dict[str, Any]:
+    try:
+        return tomllib.loads(data.decode("utf-8-sig"))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise ValueError(f"line {line} is not UTF-8 text; save the file as UTF-8") from None
@@ -135,9 +234,12 @@ def _parse(file: Path) -> dict[str, Any]:
             f"not valid TOML: {' in '.join([str(error), *shown])}; write each key once, as "
             "key = value, with text in straight quotes and paths with /"
         ) from None
-    raise ValueError(
-        f"the limit for a sweep file is {MOST_BYTES >> 20} MB; load data in the objective"
-    )
+
+
+def _paths(key: str, value: object, folder: Path) -> Path | list[Path]:
+    if key == "learn_from" and isinstance(value, list):
+        return [folder / Path(_path_text(key, item)).expanduser() for item in value]
+    return folder / Path(_path_text(key, value)).expanduser()
 
 
 def _path_text(key: str, value: object) -> str:
@@ -154,8 +256,7 @@ def _space(entries: object, options: dict[str, Any]) -> Space:
     parsed = {}
     for name, entry in entries.items():
         with checks.at(f"parameter {name!r}"):
-            is_option = name in _RUN_KEYS or (name == "warm_start" and isinstance(entry, str))
-            if is_option and name not in options and not isinstance(entry, dict):
+            if name not in options and _looks_like_an_option(name, entry):
                 raise ValueError(
                     "this is an option, but it stands below [space]; move it above, "
                     f"or write {name} = {{ fixed = ... }} to pass it to the objective"
@@ -169,48 +270,9 @@ def _space(entries: object, options: dict[str, Any]) -> Space:
     return Space(parsed)
 
 
-# Options that few would name a fixed parameter after, unlike `seed`, `kernel` or `patience`.
-_RUN_KEYS = (
-    *("trials", "time_limit", "trial_timeout", "workers", "retries", "synchronous"),
-    *("allow_changes", "allow_repeats", "initial_trials", "grid_points", "batch_method"),
-)
-
-
-def _import(source: str, folder: Path) -> ModuleType:
-    """A file, as if it were run: its top level executes here, once, and travels by value."""
-    path = folder / source
-    if source.endswith(".py") and not path.is_file():
-        nearby = [found.name for found in path.parent.glob("*.py")]
-        remedy = checks.suggest(path.name, nearby) if nearby else "it is relative to the sweep file"
-        raise ValueError(f"there is no file {path}; {remedy}")
-    sys.path.insert(0, str(path.parent if source.endswith(".py") else folder))
-    try:
-        return _execute(path) if source.endswith(".py") else importlib.import_module(source)
-    except (Exception, SystemExit) as error:
-        frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == str(path)]
-        line = f" at line {frames[-1].lineno}" if frames else ""
-        raise ValueError(
-            f"importing {source} failed{line} with {type(error).__name__}: {error}; mend it, and "
-            'keep what only a script should do under if __name__ == "__main__"'
-        ) from None
-
-
-def _execute(path: Path) -> ModuleType:
-    for name in (path.stem, f"_parbo_{path.stem}"):  # the second if the first is a library's
-        module = sys.modules.get(name)
-        if getattr(module, "__file__", None) == str(path):
-            assert module is not None
-            return module
-        if module is None:
-            break
-    spec = importlib.util.spec_from_file_location(name.replace(".", "_"), path)
-    assert spec is not None
-    assert spec.loader is not None
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    try:
-        spec.loader.exec_module(module)
-    except BaseException:
-        del sys.modules[spec.name]
-        raise
-    cloudpickle.register_pickle_by_value(module)
-    return module
+def _looks_like_an_option(name: str, entry: object) -> bool:
+    if name in _ALSO_PARAMETERS or isinstance(entry, dict):
+        return False
+    if name == "warm_start":  # scikit-learn has a switch of that name
+        return isinstance(entry, str)
+    return name in declared() or name == "cwd"

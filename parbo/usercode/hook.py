@@ -14,9 +14,11 @@ from contextlib import suppress
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from importlib.util import decode_source, spec_from_file_location
 from types import CodeType
-from typing import Any, Iterable, Mapping  # noqa: UP035
+from typing import Any, Callable, Iterable, Mapping  # noqa: UP035
 
 served: dict[str, bytes] = {}  # the text of each file, by its canonical path
+compiled: set[str] = set()  # those of the served files that have been run
+adopters: list[Callable[[str], bytes | None]] = []  # may give the text of a file that is not served
 
 _names: set[str] = set()  # of the served files and their folders, to pass over other imports
 _code_from_disk = SourceFileLoader.get_code
@@ -94,12 +96,23 @@ def _show_in_tracebacks(path: str, text: bytes) -> None:
         linecache.cache[path] = (len(text), None, lines, path)  # with no time, it never expires
 
 
+def _text_to_run(path: str) -> bytes | None:
+    """None for a file that is to be read from the disk."""
+    if f"{os.sep}site-packages{os.sep}" in path:  # most imports; spare them the look-up
+        return None
+    text = served.get(canonical(path))
+    for adopt in adopters if text is None and path.endswith(".py") else ():
+        text = adopt(path)
+    if text is not None:
+        compiled.add(canonical(path))
+        _show_in_tracebacks(path, text)
+    return text
+
+
 def _get_code(loader: SourceFileLoader, name: str) -> CodeType | None:
-    path = os.fspath(loader.path)
-    if os.path.splitext(os.path.basename(path))[0] not in _names or canonical(path) not in served:
+    if (text := _text_to_run(os.fspath(loader.path))) is None:
         return _code_from_disk(loader, name)
-    _show_in_tracebacks(path, read(path))
-    return compile(read(path), path, "exec", dont_inherit=True)
+    return compile(text, loader.path, "exec", dont_inherit=True)
 
 
 class _Finder:
@@ -123,9 +136,10 @@ class _Script(SourceFileLoader):
     """
 
     def __init__(self, path: str) -> None:
-        if canonical(path) not in served:
+        if (text := _text_to_run(path)) is None:
             raise ImportError(f"{path} is not served")
         super().__init__("__main__", path)
+        self._text = text
 
     def find_spec(self, name: str, target: object = None) -> ModuleSpec | None:
         return spec_from_file_location(name, self.path, loader=self) if name == self.name else None
@@ -133,8 +147,7 @@ class _Script(SourceFileLoader):
     def get_code(self, fullname: str) -> CodeType:
         """Also undoes what tells an archive from a script: `sys.path[0]` and `__spec__`."""
         sys.path[sys.path.index(self.path)] = os.path.dirname(os.path.realpath(self.path))
-        _show_in_tracebacks(self.path, read(self.path))
-        tree = ast.parse(read(self.path), self.path)
+        tree = ast.parse(self._text, self.path)
         # Nothing may stand before the docstring and the imports from __future__.
         start = int(ast.get_docstring(tree) is not None)
         start += sum(getattr(line, "module", None) == "__future__" for line in tree.body)

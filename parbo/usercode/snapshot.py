@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import hashlib
+import json
 import marshal
 import os
 import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import msgspec
+from parbo.usercode import ledger
 
 FOLDER = "code"  # in a study's folder
 STARTUP = str(Path(__file__).with_name("startup"))
 
 _INDEX = "originals.json"
+_FOR_CHILDREN = "code.marshal"
 _MARSHAL_VERSION = 4  # every Python since 3.4 reads it
 
 
@@ -27,13 +30,13 @@ class Snapshot:
     sweep_file: str  # the original's absolute path
     sweep_text: bytes
     files: dict[str, bytes]  # by the canonical path of each original
+    objective_files: list[str]  # the others are only a callback's, a rule's or the like
 
     def path_in(self, study: Path) -> Path:
         """Where the sweep file's copy lies. Other content has another folder, as has each user."""
-        digest = hashlib.sha256(msgspec.msgpack.encode([os.getuid(), self.sweep_text]))
-        for path, text in [(self.sweep_file, b""), *sorted(self.files.items())]:
-            digest.update(msgspec.msgpack.encode([os.fsencode(path), text]))
-        return study / FOLDER / digest.hexdigest()[:12] / Path(self.sweep_file).name
+        content = (os.getuid(), self.sweep_file, self.sweep_text, sorted(self.files.items()))
+        digest = hashlib.sha256(ascii(content).encode()).hexdigest()
+        return study / FOLDER / digest[:12] / Path(self.sweep_file).name
 
     def save(self, study: Path) -> Path:
         """Write the copy, all or nothing, for its owner's eyes only."""
@@ -48,7 +51,8 @@ class Snapshot:
             for name, path in names.items():
                 write_private(draft / name, self.files[path])
             write_private(draft / copy.name, self.sweep_text)
-            write_private(draft / _INDEX, msgspec.json.encode(names | {copy.name: self.sweep_file}))
+            index = {"sweep": self.sweep_file, "files": names, "objective": self.objective_files}
+            write_private(draft / _INDEX, json.dumps(index, indent=2).encode())
             draft.rename(copy.parent)
         finally:
             shutil.rmtree(draft, ignore_errors=True)
@@ -57,22 +61,37 @@ class Snapshot:
     @staticmethod
     def load(copy: Path) -> Snapshot | None:
         """The snapshot to which a sweep file belongs, or None if that file is an original."""
-        index = copy.absolute().with_name(_INDEX)
-        if index.parent.parent.name != FOLDER or not index.is_file():
+        file = copy.absolute().with_name(_INDEX)
+        if file.parent.parent.name != FOLDER or not file.is_file():
             return None
-        names = msgspec.json.decode(index.read_bytes(), type=dict[str, str])
-        sweep_file = names.pop(copy.name)
-        files = {path: (copy.parent / name).read_bytes() for name, path in names.items()}
-        return Snapshot(sweep_file, copy.read_bytes(), files)
+        index = json.loads(file.read_bytes())
+        files = {path: (copy.parent / name).read_bytes() for name, path in index["files"].items()}
+        return Snapshot(index["sweep"], copy.read_bytes(), files, index["objective"])
 
 
-def for_children(files: Mapping[str, bytes], folder: Path) -> dict[str, str]:
+@contextmanager
+def private_folder(parent: str | Path) -> Iterator[Path]:
+    """A hidden folder that only its owner can enter, for the length of a trial."""
+    with tempfile.TemporaryDirectory(
+        prefix=".code-", dir=parent, ignore_cleanup_errors=True
+    ) as name:
+        yield Path(name).absolute()
+
+
+def for_children(
+    files: Mapping[str, bytes], folder: Path, notes: ledger.Ledger | None = None
+) -> dict[str, str]:
     """Variables under which any Python serves `files`, for as long as `folder` keeps them."""
-    code = folder.absolute() / "code.marshal"
-    write_private(code, marshal.dumps(dict(files), _MARSHAL_VERSION))
+    code = folder.absolute() / _FOR_CHILDREN
+    write_private(code, marshal.dumps((dict(files), tuple(notes or ())), _MARSHAL_VERSION))
     others = os.environ.get("PYTHONPATH", "").split(os.pathsep)
     entries = [STARTUP, *(entry for entry in others if entry not in ("", STARTUP))]
     return {"PARBO_CODE": str(code), "PYTHONPATH": os.pathsep.join(entries)}
+
+
+def reached_a_child(folder: Path) -> bool:
+    """Whether any Python has started with the variables that `for_children` gave with notes."""
+    return (folder / f"{_FOR_CHILDREN}.used").exists()
 
 
 def write_private(path: Path, text: bytes) -> None:

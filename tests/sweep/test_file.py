@@ -1,5 +1,6 @@
 import json
 import os
+import traceback
 from pathlib import Path
 
 import pytest
@@ -114,6 +115,8 @@ def test_a_run_in_which_all_fails_exits_with_the_first_traceback(run):
         ("workers = 0", "constraints = { size = 8 }", "constraint 'size': expected two bounds"),
         ("workers = 0", "constraints = { size = { maxi = 8 } }", "did you mean 'max'?"),
         ("workers = 0", "max_step = 0", "max_step must be above 0"),
+        ("workers = 0", "cwd = '.'", "cwd applies only to a command"),
+        ("workers = 0", "resources = { nodes = 2 }", "for several, give a command"),
         ("workers = 0", 'allow_repeats = "yes"', "allow_repeats must be true or false"),
         ("workers = 0", "time_limit = 04:00:00", "time_limit (seconds) must be a number"),
         ("workers = 0", "objective_version = 3", "objective_version must be text"),
@@ -140,3 +143,23 @@ def test_an_objective_that_cannot_be_imported_names_its_line(run, write):
     write(FOLDER / "train.py", "import os\nimport no_such_module")
     for _ in range(2):
         assert "at line 2 with ModuleNotFoundError" in run(SWEEP).stderr
+
+
+def test_defaults_steps_groups_and_related_studies_have_their_keys(run, write):
+    write(FOLDER / "march.csv", "x,value\n0.5,3\n-0.5,2\n")
+    top = 'learn_from = ["march.csv"]\n'
+    group = "[space.net]\ndrop = { float = [0, 0.5], step = 0.1, default = 0.3 }\nact = 'gelu'"
+    assert run(top + SWEEP + group).exit_code == 0
+    study = parbo.load(FOLDER / "runs/my study")
+    assert study.trials[0].params["net"] == {"drop": 0.3, "act": "gelu"}
+    assert list(study.history.earlier) == [str((FOLDER / "march.csv").absolute())]
+
+
+def test_a_mistake_in_a_callback_keeps_its_traceback(run, write):
+    write(FOLDER / "hooks.py", "def notify(trial):\n    return trial.id + 'done'")
+    file = write(FOLDER / "sweep.toml", 'callback = "hooks.py:notify"\n' + SWEEP)
+    with pytest.raises(Exception, match=r"TypeError|unsupported operand") as caught:
+        sweep.read(file).run()
+    shown = "".join(traceback.format_exception(caught.value))
+    assert "return trial.id + 'done'" in shown
+    assert "sweep.toml: " not in shown

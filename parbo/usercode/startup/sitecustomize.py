@@ -19,14 +19,22 @@ def _load(name):
 
 
 def _start():
+    import contextlib
     import marshal
     from importlib.machinery import PathFinder
     from importlib.util import module_from_spec
 
     code = os.environ.get("PARBO_CODE", "")
     if os.path.exists(code):  # a process that outlives its trial may still have the variable
+        hook = _load("hook")
         with open(code, "rb") as file:
-            _load("hook").serve(marshal.load(file))
+            files, ledger_fields = marshal.load(file)
+        hook.serve(files)
+        if ledger_fields:
+            ledger = _load("ledger")
+            ledger.listen(ledger.Ledger(*ledger_fields), hook)
+            with contextlib.suppress(OSError), open(code + ".used", "w"):
+                pass
 
     hidden = PathFinder.find_spec(__name__, [path for path in sys.path if path != _HERE])
     if hidden is not None:  # the system or the user has a sitecustomize too

@@ -1,0 +1,157 @@
+"""Notes which of the user's files the trials read and write, beyond those in the study's copy.
+
+A module that no import statement names is copied here as it is first imported. For settings only
+a digest is kept, since they may hold secrets. Like `hook`, this file also runs in a command's
+Python, so it uses only the standard library and must run on Python 3.8.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import sys
+from contextlib import suppress
+from typing import Any, NamedTuple
+from urllib.parse import quote, unquote
+
+SETTINGS = (".yaml", ".yml", ".toml", ".ini", ".cfg", ".conf", ".gin", ".py", ".sh", ".bash")
+_WATCHED = (*SETTINGS, ".json", ".jsonnet", ".xml", ".txt", ".csv", ".tsv")
+MOST_FILES = 200  # trials that read more are reading a data set
+_MOST_LOOKS = 5 * MOST_FILES  # in one trial, since each asks the file system
+
+_NOT_THE_USERS = {"site-packages", "dist-packages"}
+_PYTHON = os.path.dirname(os.path.realpath(os.__file__))
+_PARBO = os.path.dirname(os.path.dirname(os.path.realpath(__file__)))
+_SYSTEM = ("/dev/", "/etc/", "/proc/", "/sys/", _PYTHON + os.sep, _PARBO + os.sep)
+_MOST_DIGESTED = 2**22  # bytes; a larger file is known by its start and size, which is quick
+
+
+class Ledger(NamedTuple):
+    """A folder in the study with one small file for each note, so that no two writers clash."""
+
+    folder: str
+    study: str
+    home: str  # the sweep file's folder; files are named from there, so a project can move
+    run: str  # names the folder for the modules that this run has copied
+    since: int = 0  # when the trial began, by the file system's clock
+
+    def start_trial(self) -> Ledger | None:
+        """The ledger for a trial that begins now. None on a node that does not see the study."""
+        try:
+            os.utime(self.folder)
+            return self._replace(since=os.stat(self.folder).st_mtime_ns)
+        except OSError:
+            return None
+
+    def name_of(self, path: str) -> str | None:
+        """The path from the sweep file, if this is a file of the user's outside the study."""
+        path = os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
+        name = os.path.relpath(path, self.home)
+        folders = set(name.split(os.sep)[:-1]) - {os.pardir}
+        is_hidden = any(folder.startswith(".") for folder in folders)  # such as ~/.cache
+        # A study may be the project's own folder, and then only its trials are its own.
+        study = self.study if self.study != self.home else os.path.join(self.study, "trials")
+        if is_hidden or folders & _NOT_THE_USERS or path.startswith((study + os.sep, *_SYSTEM)):
+            return None
+        return name
+
+    def note_read(self, path: str, text: bytes | None = None) -> None:
+        """Remember a file as it was first read. One that is newer than the trial is its output."""
+        name = self.name_of(path)
+        if name is None or self.has("read", name) or self.has("written", name):
+            return
+        with suppress(OSError):
+            if text is None and os.stat(path).st_mtime_ns >= self.since:
+                self.note_written(path)
+            elif len(self.names("read")) < MOST_FILES:
+                self._write("read", name, state_of(path) if text is None else text)
+
+    def note_written(self, path: str) -> None:
+        if (name := self.name_of(path)) is not None:
+            with suppress(OSError):
+                self._write("written", name, b"")
+
+    def adopt(self, path: str) -> bytes | None:
+        """The text of a module that the study's copy lacks, as this run first imported it."""
+        if (name := self.name_of(path)) is None:
+            return None
+        self.note_read(path)
+        with suppress(OSError):
+            if self.has("read", name) and not self.has("written", name):
+                self._write(self.run, name, state_of(path))
+                return self.note(self.run, name)
+        return None
+
+    def names(self, kind: str) -> list[str]:
+        """The files that have a note of this kind: "read", "written", or a run's name."""
+        folder = os.path.join(self.folder, kind)
+        notes = os.listdir(folder) if os.path.isdir(folder) else []
+        return sorted(unquote(note, errors="surrogateescape") for note in notes)
+
+    def has(self, kind: str, name: str) -> bool:
+        return os.path.exists(self._path(kind, name))
+
+    def note(self, kind: str, name: str) -> bytes:
+        return _contents(self._path(kind, name))
+
+    def _path(self, kind: str, name: str) -> str:
+        return os.path.join(self.folder, kind, quote(os.fsencode(name), safe=""))
+
+    def _write(self, kind: str, name: str, note: bytes) -> None:
+        """Whole or not at all, and the first note stays."""
+        if not self.has(kind, name):
+            os.makedirs(os.path.join(self.folder, kind), exist_ok=True)
+            draft = os.path.join(self.folder, os.urandom(8).hex())
+            with open(os.open(draft, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+                file.write(note)
+            os.rename(draft, self._path(kind, name))
+
+
+def state_of(path: str) -> bytes:
+    """What stands for a file in the ledger: a module's text, or any other file's digest."""
+    if not os.path.isfile(path):  # reading a pipe would take what is meant for the trial
+        raise FileNotFoundError(path)
+    if path.endswith(".py"):
+        return _contents(path)
+    return hashlib.sha256(
+        b"%d %b" % (os.stat(path).st_size, _contents(path, _MOST_DIGESTED))
+    ).digest()
+
+
+def _contents(path: str, most: int = -1) -> bytes:
+    with open(os.open(path, os.O_RDONLY), "rb") as file:  # as a descriptor, `_audit` passes it by
+        return file.read(most)
+
+
+_current: list[tuple[Ledger, Any, set[tuple[str, bool]]]] = []  # with `hook`, and what was noted
+_is_auditing = False
+
+
+def listen(ledger: Ledger | None, hook: Any) -> None:
+    """Note in `ledger` what this process opens and imports from now on. None ends that."""
+    global _is_auditing  # noqa: PLW0603
+    _current[:] = [(ledger, hook, set())] if ledger else []
+    hook.adopters[:] = [ledger.adopt] if ledger else []
+    if ledger and not _is_auditing:  # an audit hook can never be removed
+        _is_auditing = True
+        sys.addaudithook(_audit)
+
+
+def _audit(event: str, arguments: tuple[Any, ...]) -> None:
+    if event == "open":
+        path, is_write = arguments[0], bool(arguments[2] & (os.O_WRONLY | os.O_RDWR))
+    elif event == "os.rename":
+        path, is_write = arguments[1], True
+    else:
+        return
+    if isinstance(path, int) or not (path := os.fsdecode(path)).endswith(_WATCHED):
+        return
+    for ledger, hook, noted in _current:
+        if (path, is_write) in noted or (len(noted) > _MOST_LOOKS and not is_write):
+            return
+        noted.add((path, is_write))
+        with suppress(OSError):  # the working directory may have been removed
+            if is_write:
+                ledger.note_written(path)
+            elif hook.canonical(path) not in hook.compiled:  # else a traceback or a logger reads it
+                ledger.note_read(path)
