@@ -155,7 +155,7 @@ def run_study(
         if payload is None:  # the objective may alter what it is given, and what it holds
             stack.enter_context(keeping_forms(choices, space.fixed.values()))
         if payload is None and is_digested:
-            stack.enter_context(versions.own_changes(objective, *held))
+            stack.enter_context(versions.own_changes(objective, *held, before=parts))
         _drive(study, objective, payload, options, origin, companions)
 
     reason, began = history.stop_reason, history.run.at if history.run else 0.0
@@ -201,11 +201,11 @@ def _drive(
 ) -> None:
     history, trials_folder = study.history, study.history.folders.root
     assert study.path is not None
-    assert study.journal is not None
+    assert study.recorder.journal is not None
     assert trials_folder is not None
     trials_folder.mkdir(exist_ok=True)
     with ExitStack() as stack:
-        stack.enter_context(study.journal.exclusively())
+        stack.enter_context(study.recorder.journal.exclusively())
         stack.callback(setattr, study, "clock", study.clock)
         interrupts = stack.enter_context(Interrupts(study.path))
         progress = Progress(history, options.progress, live=payload is not None)

@@ -12,6 +12,8 @@ import parbo
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
+pytestmark = pytest.mark.extended
+
 
 def number_after(words, text):
     return float(re.search(rf"{words} +([-+\d.]+)", text)[1])
@@ -25,11 +27,11 @@ def test_the_toy_model_is_solved_within_18_evaluations(python):
     assert Path("parbo-runs/toy.png").read_bytes().startswith(b"\x89PNG")
 
 
-@pytest.mark.parametrize(("name", "samplers"), [("svm", 3), ("network", 2)])
-def test_the_comparisons_on_real_models(python, name, samplers):
-    out, _ = python(EXAMPLES / f"{name}.py", "--trials", 2, "--seeds", 1)
-    assert out.count("after 2 evaluations") == samplers
-    assert number_after("bayes: median best", out) > 0.05
+@pytest.mark.parametrize(("name", "samplers", "accuracy"), [("svm", 3, 0.8), ("network", 2, 0.85)])
+def test_the_comparisons_on_real_models(python, name, samplers, accuracy):
+    out, _ = python(EXAMPLES / f"{name}.py", "--trials", 12, "--seeds", 1)
+    assert out.count("after 12 evaluations") == samplers
+    assert number_after("bayes: median best", out) > accuracy
 
 
 @pytest.mark.parametrize("optimizer", ["rmsprop", "sgd", "adam", "adadelta"])
@@ -58,8 +60,8 @@ def test_the_demo(python):
 
 def test_early_stopping_saves_epochs(python):
     out, _ = python(EXAMPLES / "early_stopping.py")
-    assert number_after("Best loss", out) < 0.3
-    assert number_after("Trained", out) < 1600
+    assert number_after("Best loss", out) < 0.15
+    assert number_after("Trained", out) < 0.75 * 1600
 
 
 def test_constraints_goals_and_noise(python):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import secrets
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,6 +23,7 @@ from parbo.search.state import Sampler
 from parbo.space.space import Params, Space
 from parbo.study import format_1, resume
 from parbo.study.earlier import read_earlier
+from parbo.study.recorder import Recorder
 from parbo.study.warm_start import WarmStart
 
 MOST_EARLIER = 100
@@ -96,48 +98,58 @@ def _search_options(options: StudyOptions) -> dict[str, Any]:
     return stored
 
 
-class Opening:
-    """A study's history as it is stored, and the events that the options add to it.
+def open_study(
+    space: Space, options: StudyOptions, sampler: Sampler, origin: Origin, folder: Path | None
+) -> tuple[Recorder, WarmStart | None]:
+    """Claim the folder, if there is one, and record what the options change."""
+    plan = partial(_plan, space, options, sampler, origin, folder)
+    writer = None if folder is None else journal.Journal(folder)
+    # A new study is checked before its folder is made.
+    is_new = folder is None or not (folder / journal.NAME).exists()
+    planned = plan(journal.Contents()) if is_new else None
+    try:
+        stored = writer.open() if writer else journal.Contents()
+        history, events, warm_start = planned if planned and not stored.events else plan(stored)
+        recorder = Recorder(history, writer, options.valid or None, options.allow_repeats)
+        for event in events:
+            recorder.record(event)
+    except BaseException:
+        if writer:
+            writer.close()
+        raise
+    return recorder, warm_start
 
-    It reads and checks all that it can, and writes nothing.
-    """
 
-    def __init__(
-        self,
-        space: Space,
-        options: StudyOptions,
-        sampler: Sampler,
-        origin: Origin,
-        folder: Path | None,
-        stored: journal.Contents,
-        now: float,
-    ) -> None:
-        old = stored.definition
-        if old is not None and folder is not None:
-            old = replace(old, search=format_1.search_options(old, folder))
-        new = define(space, options, origin.version, old)
-        check_combination(sampler, new)
-        if old is not None:
-            new = resume.with_stored_values(old, new, space)
-        self.history = history = History(new, stored.events, space, folder)
-        new, earlier = _with_earlier(new, history, folder)
-        source = options.warm_start
-        self.warm_start = None if source is None else WarmStart(source, space, Goals(new))
-        changes: list[Event] = [new]
-        if old is not None:
-            with checks.at(f"cannot resume the study in {folder}"):
-                changes = resume.reconcile(
-                    history,
-                    new,
-                    now,
-                    allow_changes=options.allow_changes,
-                    is_requeue=history.runs.continues(origin.job, origin.job_start),
-                )
-        self.events: list[Event] = [*changes, *earlier]
-        if options.valid is not UNSET:
-            breakers = _rule_breakers(history, options.valid) if options.valid else []
-            if set(breakers) != history.rule_breakers:
-                self.events.append(RuleBreakers(breakers))
+def _plan(
+    space: Space,
+    options: StudyOptions,
+    sampler: Sampler,
+    origin: Origin,
+    folder: Path | None,
+    stored: journal.Contents,
+) -> tuple[History, list[Event], WarmStart | None]:
+    """The history as it is stored, and the events to add. It checks all, and writes nothing."""
+    old = stored.definition
+    if old is not None and folder is not None:
+        old = replace(old, search=format_1.search_options(old, folder))
+    new = define(space, options, origin.version, old)
+    check_combination(sampler, new)
+    if old is not None:
+        new = resume.with_stored_values(old, new, space)
+    history = History(new, stored.events, space, folder)
+    new, earlier = _with_earlier(new, history, folder)
+    events: list[Event] = [new]
+    if old is not None:
+        is_requeue = history.runs.continues(origin.job, origin.job_start)
+        with checks.at(f"cannot resume the study in {folder}"):
+            events = resume.reconcile(history, new, options.allow_changes, is_requeue)
+    events += earlier
+    if options.valid is not UNSET:
+        breakers = _rule_breakers(history, options.valid) if options.valid else []
+        if set(breakers) != history.rule_breakers:
+            events.append(RuleBreakers(breakers))
+    source = options.warm_start
+    return history, events, None if source is None else WarmStart(source, space, Goals(new))
 
 
 def _with_earlier(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import time
 
 from msgspec.structs import replace
 
@@ -31,14 +32,14 @@ def with_stored_values(old: Definition, new: Definition, space: Space) -> Defini
 
 
 def reconcile(
-    history: History, new: Definition, now: float, *, allow_changes: bool, is_requeue: bool
+    history: History, new: Definition, allow_changes: bool, is_requeue: bool
 ) -> list[Event]:
     """The events that bring `history`, replayed in the new space, to `new`; or a refusal.
 
     `is_requeue` says that a scheduler has started the same job again. Nobody is there to decide
     then, so a change is recorded and the job goes on.
     """
-    old = history.definition
+    old, now = history.definition, time.time()
     if repr(old) == repr(new):  # as text, because Python finds 1, 1.0 and True equal
         return []
     if history.counts["done"]:

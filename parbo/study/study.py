@@ -15,13 +15,13 @@ from parbo.record import events, journal
 from parbo.record.cause import Cause, cause_of_exception, cause_of_text
 from parbo.record.events import Drop, Event, Record, Report
 from parbo.record.history import History
-from parbo.record.journal import Contents, Journal
 from parbo.record.results import Step, error_text, not_finite, read_metrics, read_step
 from parbo.record.trial import FINISHED, MOST_TRIALS, State, Trial
 from parbo.search.bayes import BayesSampler
 from parbo.search.state import SearchState
 from parbo.space.space import Params, Space, SpaceLike
-from parbo.study.opening import UNKNOWN, Opening, Origin, sampler_for
+from parbo.study.opening import UNKNOWN, Origin, open_study, sampler_for
+from parbo.study.recorder import Recorder
 from parbo.study.warm_start import WarmStart
 from parbo.views import export, notebook
 
@@ -60,8 +60,6 @@ def _takes(
 class Study:
     """The trials of one search: in memory, or in the folder `path`, where it resumes."""
 
-    history: History
-
     @_takes(StudyOptions)
     def __init__(self, space: SpaceLike, **options: Any) -> None:
         self._open(Space(space), StudyOptions.of(options), UNKNOWN)
@@ -77,36 +75,16 @@ class Study:
         self.space, self.sampler = space, sampler_for(space, options)
         self.path = None if options.path is None else journal.check_path(options.path)
         self.clock: Callable[[], float] = time.time
-        self.journal: Journal | None = None
-        self._valid = options.valid or None
-        self._allow_repeats = options.allow_repeats
         self._predictor = BayesSampler(space, kernel=options.kernel)  # predicting alters no search
-        self._search: SearchState | None = None
         self._default = space.default_params()
         self._read_only = False
+        self.recorder, source = open_study(space, options, self.sampler, origin, self.path)
         try:
-            # A new study is checked before its folder is made.
-            is_stored = self.path is not None and (self.path / journal.NAME).exists()
-            stored = self._claim() if is_stored else Contents()
-            opening = Opening(space, options, self.sampler, origin, self.path, stored, self.clock())
-            if not is_stored and self.path is not None and (stored := self._claim()).events:
-                opening = Opening(
-                    space, options, self.sampler, origin, self.path, stored, self.clock()
-                )  # another process has made it meanwhile
-            self.history = opening.history
-            self._found_killed = self.history.runs.is_open
-            for event in opening.events:
-                self.record(event)
-            if opening.warm_start is not None:
-                self._take_up(opening.warm_start)
+            if source is not None:
+                self._take_up(source)
         except BaseException:
             self.close()
             raise
-
-    def _claim(self) -> Contents:
-        assert self.path is not None
-        self.journal = Journal(self.path)
-        return self.journal.open()
 
     def _take_up(self, source: WarmStart) -> None:
         """Import what is new in a warm start, and follow what has been corrected there."""
@@ -118,6 +96,15 @@ class Study:
                 self._result(number, params, metrics, **fields)
             elif trial_id is not None:
                 self.record(Drop(trial_id))
+
+    @property
+    def history(self) -> History:
+        return self.recorder.history
+
+    @property
+    def search(self) -> SearchState:
+        """What a sampler sees."""
+        return self.recorder.search
 
     @property
     def trials(self) -> list[Trial]:
@@ -241,7 +228,7 @@ class Study:
     def is_hopeless(self, trial_id: int) -> bool:
         """Whether the steps so far say that a running trial should end."""
         # A retry runs in full, since the user has asked for its result.
-        return not self._is_retried(trial_id) and self.search.is_hopeless(trial_id)
+        return trial_id not in self.history.retried and self.search.is_hopeless(trial_id)
 
     def prune(
         self, trial: Trial | int, *, ended: float | None = None, command: str | None = None
@@ -273,7 +260,7 @@ class Study:
 
         A parameter that is left out takes its default.
         """
-        checked = checked_for_queue(self.space, self._valid, params)
+        checked = checked_for_queue(self.space, self.recorder.valid, params)
         known = self.search.trial_at(checked)
         return known or self._set(self._new_id(), checked, "waiting", command=command)
 
@@ -315,8 +302,8 @@ class Study:
 
     def close(self) -> None:
         """Let another process write to the study's folder. All is saved already."""
-        if self.journal is not None:
-            self.journal.close()
+        if self.recorder.journal is not None:
+            self.recorder.journal.close()
 
     def __enter__(self) -> Self:
         return self
@@ -328,7 +315,7 @@ class Study:
         """A copy can be read, but only the original writes to the folder."""
         if self.path is None:
             return vars(self)
-        return vars(self) | {"journal": None, "_read_only": True, "_valid": None, "_search": None}
+        return vars(self) | {"recorder": Recorder(self.history), "_read_only": True}
 
     def __repr__(self) -> str:
         best = self.history.best
@@ -338,45 +325,14 @@ class Study:
     def _repr_html_(self) -> str:
         return notebook.table_html(self.history)
 
-    @property
-    def search(self) -> SearchState:
-        """What a sampler sees. Built on first use, since reading a study does not need it."""
-        if self._search is None:
-            self._search = SearchState(self.history, self._valid, self._allow_repeats)
-        return self._search
-
     def record(self, event: Event) -> None:
         """Write an event, and then apply it."""
         self._check_writable()
-        if self._found_killed:  # end that run where it died, or the time since would count
-            self._found_killed = False
-            self.record(events.RunStop(self.history.runs.last_seen_at, events.KILLED))
-        if self.journal is not None:
-            self.journal.append(event)
-        if self._search is not None and self._rewrites_the_past(event):
-            self._search = None  # its tables can only grow, so it is built again
-        self.history.apply(event)
-        is_searching = self._search is not None
-        if is_searching and isinstance(event, Record | Report) and not self._is_retried(event.id):
-            self.search.observe(self.history.trials[event.id])
-
-    def _is_retried(self, trial_id: int) -> bool:
-        return trial_id in self.history.retried
-
-    def _rewrites_the_past(self, event: Event) -> bool:
-        match event:
-            case Record() if self._is_retried(event.id):
-                return event.state in FINISHED
-            case Record():
-                old = self.history.trials.get(event.id)
-                return old is not None and old.state in FINISHED
-            case Report():
-                curve = self.history.attempt_curve(event.id)
-                return bool(curve) and min(step for step, _ in event.steps) < curve[-1][0]
-        return isinstance(event, Drop | events.Retry | events.Definition | events.RuleBreakers)
+        self.recorder.record(event)
 
     def _obeys_rule(self, params: Params) -> bool:
-        return self._valid is None or checks.obeys(self._valid, self.space.check(params))
+        valid = self.recorder.valid
+        return valid is None or checks.obeys(valid, self.space.check(params))
 
     def _model(self) -> BayesSampler:
         if not self.space.searched:
@@ -450,5 +406,5 @@ def load(path: PathLike) -> Study:
     folder = journal.check_path(path)
     history = journal.read_history(folder)
     study = Study(history.space)
-    study.path, study.history, study._read_only = folder, history, True
+    study.path, study.recorder, study._read_only = folder, Recorder(history), True
     return study

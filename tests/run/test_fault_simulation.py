@@ -16,6 +16,7 @@ from parbo.run.driver import Driver
 from parbo.run.executors.simulated import SimulatedExecutor
 from parbo.run.failures import MOST_LOSSES
 from parbo.run.worker.evaluation import Outcome
+from parbo.study.recorder import Recorder
 from tests.support import PLANE, bowl
 
 STEPS = 4
@@ -98,8 +99,8 @@ class World:
         study = parbo.Study(PLANE, seed=0, sampler=self.sampler, max_step=self.max_step)
         for event in self.disk.events:
             study.history.apply(event)
-        study.journal, self.disk.is_dead = self.disk, False
-        study.path, study._found_killed = self.folder, study.history.runs.is_open
+        study.path, study.recorder = self.folder, Recorder(study.history, self.disk)
+        self.disk.is_dead = False
         return study
 
     def run_a_driver(self):
