@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import graphlib
 from collections.abc import Mapping
 from typing import Any
@@ -11,7 +10,7 @@ import numpy as np
 
 from parbo import checks
 from parbo.space.nesting import Nesting, dotted
-from parbo.space.parameters import Array, Float, Parameter
+from parbo.space.parameters import Array, Float, Parameter, changed
 from parbo.space.values import identity, stored
 
 INACTIVE = 0.5  # the coordinate of an inactive parameter, so that it never tells two points apart
@@ -31,9 +30,7 @@ def with_full_names(name: str, entries: Mapping[str, Any], nesting: Nesting) -> 
     for parent, values in parameter.when.items():
         candidates = [dotted((*prefix, parent)) for prefix in prefixes]
         when[next((full for full in candidates if full in entries), parent)] = values
-    renamed = copy.copy(parameter)
-    object.__setattr__(renamed, "when", when)  # a range is frozen
-    return renamed
+    return changed(parameter, when=when)
 
 
 class Conditions:

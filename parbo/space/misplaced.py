@@ -27,8 +27,8 @@ def holds_parameter(value: object) -> bool:
 
 def refuse_misplaced(entry: object) -> None:
     """Check one entry of a space, after its nested dicts have been taken apart."""
-    if any(entry is kind for kind in Parameter.__args__):
-        raise TypeError(f"{entry.__name__} is a class; call it")  # type: ignore[attr-defined]
+    if isinstance(entry, type) and issubclass(entry, Parameter):
+        raise TypeError(f"{entry.__name__} is a class; call it")
     if isinstance(entry, Choice | Ordinal):
         if holds_parameter(entry.values):
             raise TypeError(

@@ -139,9 +139,10 @@ def describe(parameter: Parameter) -> dict[str, Any]:
     """A parameter's table, with its values in stored form."""
     table = parameter.describe()
     if parameter.has_default:
-        is_listed = isinstance(parameter, Choice | Ordinal)
         default = parameter.default
-        table["default"] = parameter.store(default) if is_listed else default  # type: ignore[union-attr]
+        table["default"] = (
+            default if isinstance(parameter, Float | Int) else parameter.store(default)
+        )
     if parameter.when:
         table["when"] = {name: list(map(stored, values)) for name, values in parameter.when.items()}
     return table

@@ -10,7 +10,7 @@ import enum
 import itertools
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeGuard
 
@@ -405,3 +405,12 @@ class Choice(_Listed):
 
 
 Parameter = Float | Int | Ordinal | Choice
+
+
+def changed(parameter: Parameter, **settings: Any) -> Parameter:
+    """A copy with another `default` or `when`."""
+    if isinstance(parameter, Float | Int):
+        return replace(parameter, **settings)
+    default = parameter.default if parameter.has_default else _Missing.DEFAULT
+    kept: dict[str, Any] = {"default": default, "when": parameter.when}
+    return type(parameter)(parameter.values, **kept | settings)

@@ -47,7 +47,7 @@ class Space:
         }
         self.entries |= self.searched
         self.fixed = {name: v for name, v in self.entries.items() if name not in self.searched}
-        self.stored_fixed = {name: stored(value) for name, value in self.fixed.items()}
+        self.stored_fixed = {name: stored(v, is_fixed=True) for name, v in self.fixed.items()}
         self.defaults = {name: p.default for name, p in self.searched.items() if p.has_default}
         self.conditions = Conditions(self.searched, self.fixed)
         self._listed = {n: p for n, p in self.searched.items() if isinstance(p, Choice | Ordinal)}
@@ -102,7 +102,8 @@ class Space:
         if name in self.searched:
             return self.searched[name].check(value)
         fixed, form = self.fixed[name], self.stored_fixed[name]
-        if value is fixed or stored(value) == form or same_number(stored(value), form):
+        given = form if value is fixed else stored(value, is_fixed=True)
+        if given == form or same_number(given, form):
             return fixed
         raise ValueError(
             f"parameter {name!r} is fixed at {checks.show(fixed)}, "

@@ -31,6 +31,7 @@ parameters = st.one_of(
         st.integers(1, 50),
     ),
     ranges(st.integers(-(10**14), 10**14)).map(lambda ends: Int(*ends)),
+    ranges(st.integers(-(10**6), 10**6)).map(lambda e: Float(e[0] / 100, e[1] / 100, step=0.05)),
     listed.map(Choice),
     listed.map(Ordinal),
 )
@@ -68,15 +69,42 @@ def test_every_integer_gets_an_equal_share():
     assert {v: values.count(v) for v in set(values)} == {0: 250, 3: 250, 6: 250, 9: 250}
 
 
+@given(st.integers(-999, 999), st.integers(1, 99), st.integers(0, 30), st.integers(-9, 9))
+def test_stepped_floats_are_the_numbers_that_a_person_would_write(low, step, count, exponent):
+    written = [float(f"{low + index * step}e{exponent}") for index in range(count + 1)]
+    step = float(f"{step}e{exponent}")
+    stepped, computed = Float(written[0], written[-1], step=step), np.arange(count + 1) * step
+    assert repr(list(stepped.grid(1000))) == repr(written)
+    assert [stepped.from_unit(stepped.to_unit(value)) for value in written] == written
+    for kind in (stepped, Ordinal(written)):
+        assert [kind.check(value) for value in computed + written[0]] == written
+    assert list(map(Ordinal(computed + written[0]).key, written)) == list(range(count + 1))
+
+
+@pytest.mark.parametrize(
+    ("values", "near"), [([0, 1e-12], 1e-14), ([0.999999, 1], 0.99999999), ([10**13], 10**13 + 1)]
+)
+def test_a_number_that_really_differs_is_not_a_listed_one(values, near):
+    with pytest.raises(ValueError, match="not one of"):
+        Ordinal(values).check(near)
+
+
+def test_the_default_point_takes_the_centre_where_there_is_no_default():
+    space = {"a": Float(1, 100, log=True), "b": Choice([1, None], default=None), "c": 3}
+    space |= {"d": Int(1, 9, default=2.0), "e": Float(0, 1, default=1, when={"b": [1]})}
+    assert Space(space).default_params() == {"a": pytest.approx(10), "b": None, "c": 3, "d": 2}
+    assert Space({"a": Float(0, 1), "b": Choice([None])}).default_params() is None
+
+
 def test_a_list_of_dicts_is_the_same_space():
     entries = [
         {"name": "a", "type": "continuous", "domain": (0.1, 5), "scale": "log", "num_grid": 5},
-        {"name": "b", "type": "integer", "domain": (0, 5)},
+        {"name": "b", "type": "integer", "domain": (0, 5), "default": 2},
         {"name": "c", "type": "discrete", "domain": (1, 2, 4)},
         {"name": "d", "type": "categorical", "domain": (True, False)},
         {"name": "e", "type": "fixed", "domain": "rbf"},
     ]
-    same = {"a": Float(0.1, 5, log=True), "b": Int(0, 5), "c": Ordinal([1, 2, 4])}
+    same = {"a": Float(0.1, 5, log=True), "b": Int(0, 5, default=2), "c": Ordinal([1, 2, 4])}
     same |= {"d": Choice([True, False]), "e": "rbf"}
     assert Space(entries).describe() == Space(same).describe()
     assert Space(entries).grid_points == {"a": 5}
@@ -94,6 +122,12 @@ def test_a_list_of_dicts_is_the_same_space():
         (lambda: Int(0.4, 10, log=True), "whole number"),
         (lambda: Int(0, 10, step=0), "at least 1"),
         (lambda: Int(0, 10**30), "at most"),
+        (lambda: Float(0, 1, step=0), "above 0"),
+        (lambda: Float(0, 1, step=1e-15), "too fine"),
+        (lambda: Float(0, 1, step=0.1, default=0.26), "default: .*the nearest is 0.3"),
+        (lambda: Float(0, 1, default=2), "default: 2.0 is outside"),
+        (lambda: Int(1, 5, default=0), "default: .*at least 1"),
+        (lambda: Choice(["a"], default=None), "default: None is not one of"),
         (lambda: Choice([]), "empty"),
         (lambda: Choice("abc"), "must be a list"),
         (lambda: Choice({"a", "b"}), "no fixed order"),
