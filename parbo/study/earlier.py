@@ -37,12 +37,20 @@ def read_earlier(source: object, space: Space, goals: Goals) -> Earlier:
             raise ValueError(_nothing_in_common(space))
         signs = _signs(found, goals)
         earlier = Earlier(str(path), [], {goal: [] for goal in signs}, [])
+        unreadable = []
         for count, row in enumerate(found.rows(with_other_metrics=False)):
             if count == MOST_TRIALS:
                 raise ValueError(f"the limit is {MOST_TRIALS:,} trials; export a sample of them")
             _add(row, earlier, space, signs)
+            if row.unreadable:
+                unreadable.append(f"{row.place}: {row.unreadable}")
         _refuse_if_useless(earlier, space)
     logger.warning("learn_from %s: %s", path, _what_was_matched(earlier, found, space, signs))
+    if unreadable:
+        logger.warning(
+            "learn_from %s: cells in %d of its rows are not used, as in %s",
+            *(path, len(unreadable), unreadable[0]),
+        )
     return earlier
 
 
@@ -78,8 +86,8 @@ def _sign(match: Match, our_sign: int, goal: str) -> int:
 
 
 def _add(row: Row, earlier: Earlier, space: Space, signs: dict[str, int]) -> None:
-    values = {goal: row.metrics.get(goal) for goal in signs}
-    losses = {goal: signs[goal] * value for goal, value in values.items() if _is_finite(value)}
+    known = [goal for goal in signs if _is_finite(row.metrics.get(goal))]
+    losses = {goal: signs[goal] * row.metrics[goal] for goal in known}
     if row.state not in FINISHED or (row.state == "done" and not losses):
         return
     params = _stored_params(row.params, space)
@@ -100,7 +108,7 @@ def _stored_params(params: Params, space: Space) -> Params:
         parameter = space.searched.get(name)
         if isinstance(parameter, Float | Int):
             if _is_finite(form := stored(value)):  # an "auto" or a None has no place on a range
-                forms[name] = form
+                forms[name] = int(form) if isinstance(parameter, Int) and form % 1 == 0 else form
         elif parameter is not None:
             try:
                 forms[name] = parameter.store(value)

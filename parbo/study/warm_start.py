@@ -119,10 +119,6 @@ class WarmStart:
         self._log(left_out, sum(id is not None for id, _ in changes), len(gone))
         return [*((trial_id, None) for trial_id in gone), *changes]
 
-    def new_to(self, history: History, is_valid: Callable[[Params], bool]) -> list[Result]:
-        vars(history).setdefault("sources", {})
-        return [result for _, result in self.changes_to(history, is_valid) if result]
-
     def _point(self, params: Params) -> tuple[Any, ...]:
         """Like `Space.key`, without the values that came from defaults, which may change."""
         keys = zip(self._space.key(params), self._is_given, strict=True)

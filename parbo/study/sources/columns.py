@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 
 from parbo.record.goals import Goals
-from parbo.study.sources.source import UNNAMED, Match
+from parbo.study.sources.source import UNNAMED, Basis, Match
 from parbo.study.sources.spreadsheet import Sheet, is_number, loosely, without_unit
 
 HYPEROPT = "misc.vals."
@@ -29,6 +29,7 @@ _COUNTERS = (
     *("", "#", "id", "index", "no", "nr", "number", "run", "seed", "tid"),
     *("trial", "trialid", "trialindex", "unnamed0"),
 )
+_SIGNS = {"min": 1, "max": -1}
 _DIRECTION = re.compile(r"[(\[](min|max)(?:imi[sz]e)?[)\]]$", re.IGNORECASE)
 
 
@@ -66,14 +67,9 @@ class Columns:
         }
 
     def _under(self, prefix: str) -> dict[int, str]:
-        """The titles that begin with the prefix, without it. Ray Tune nests with slashes."""
-        return {
-            column: title[len(prefix) :].replace("/", ".")
-            if "/" in prefix
-            else title[len(prefix) :]
-            for column, title in self._free.items()
-            if title.lower().startswith(prefix)
-        }
+        """The titles that begin with the prefix, without it."""
+        found = {c: title for c, title in self._free.items() if title.lower().startswith(prefix)}
+        return {column: title[len(prefix) :] for column, title in found.items()}
 
     def _count(self, prefix: str, names: Iterable[str]) -> int:
         return len({*map(bare, self._under(prefix).values())} & {*map(bare, names)})
@@ -101,17 +97,31 @@ class Columns:
                 self._note(name, "unnamed", f"values_{index}", f"Objective {index}")
             return
         (goal,) = goals.signs
-        basis = "unnamed" if goal == UNNAMED else "other"
+        basis: Basis = "unnamed" if goal == UNNAMED else "other"
         self._note(goal, basis if is_value_named else "unnamed", "metrics.value", "value")
         self._note(goal, "unnamed", "mean_test_score")
         self._note(goal, basis, *self._only_result())
 
-    def _note(self, name: str, basis: str, *titles: str) -> None:
+    def _note(self, name: str, basis: Basis, *titles: str) -> None:
         """Take the first of these columns for a metric, unless that has one already."""
         if name not in self.metrics and (column := self._take(*titles)) is not None:
             title = self._sheet.header[column]
             self.metrics[name] = column
-            self.matches[name] = Match(title, basis, _sign_in(title))  # type: ignore[arg-type]
+            self.matches[name] = Match(title, basis, self._sign_of(title))
+
+    def _sign_of(self, title: str) -> int | None:
+        if stated := _DIRECTION.search(title):
+            return _SIGNS[stated[1].lower()]
+        if title.startswith(
+            "mean_test_"
+        ):  # scikit-learn turns every score so that higher is better
+            return -1
+        if title == "result.loss":  # Hyperopt only minimizes
+            return 1
+        sheet = self._sheet
+        if title in ("value", "metrics.value") and "direction" in sheet.header and sheet.rows:
+            return _SIGNS.get(sheet.column(sheet.header.index("direction"))[0])  # parbo's export
+        return None
 
     def _only_result(self) -> list[str]:
         """The title that can only be the result, if there is one."""
@@ -131,14 +141,6 @@ class Columns:
             if len(titles) == 1:
                 return titles
         return []
-
-
-def _sign_in(title: str) -> int | None:
-    if stated := _DIRECTION.search(title):
-        return 1 if stated[1].lower() == "min" else -1
-    if title.startswith("mean_test_"):  # scikit-learn turns every score so that higher is better
-        return -1
-    return 1 if title == "result.loss" else None  # Hyperopt only minimizes
 
 
 def _pair(names: Collection[str], titles: Mapping[int, str]) -> dict[str, int]:

@@ -7,8 +7,10 @@ from collections.abc import Iterator
 from parbo.record.goals import Goals
 from parbo.record.history import History
 from parbo.record.trial import Trial
-from parbo.space.space import Space
-from parbo.study.sources.source import UNNAMED, Match, Row, depends_on
+from parbo.space.regrouping import Rejoined, taken_apart
+from parbo.space.space import Params, Space
+from parbo.space.values import restored, stored
+from parbo.study.sources.source import UNNAMED, Basis, Match, Row, depends_on
 
 
 class StudyFolder:
@@ -16,11 +18,22 @@ class StudyFolder:
 
     def __init__(self, old: History, space: Space, goals: Goals) -> None:
         self._old, self._space = old, space
-        # Through today's nesting, which takes apart a dict that was one fixed value then.
-        old_names = space.flat(old.space.nest(old.space.entries)) | old.space.entries
+        self._tables, self._rejoined = space.describe(), Rejoined(old.definition.space, space)
+        old_names = self._flat(dict.fromkeys(old.space.entries) | old.space.fixed)
         self.params = [name for name in space.entries if name in old_names]
-        self.other_params = [name for name in old.space.searched if name not in space.entries]
+        self.other_params = [
+            name for name in old.space.searched if name in old_names and name not in space.entries
+        ]
         self.metrics = _match_metrics(old, goals)
+
+    def _flat(self, params: Params) -> Params:
+        """By today's dotted names. A dict may have been one fixed value then, or be one now."""
+        flat = self._old.space.flat(params)
+        if names := flat.keys() & self._space.nesting.groups:
+            whole = {name: {"fixed": stored(flat.pop(name))} for name in names}
+            members = taken_apart(whole, self._tables).items()
+            flat |= {name: restored(table["fixed"]) for name, table in members}
+        return self._space.flat(self._rejoined.join(flat))
 
     def lacks_param(self, name: str) -> str:
         return f"it has no parameter {name!r}; give that a default, or use learn_from"
@@ -35,7 +48,7 @@ class StudyFolder:
 
     def _row(self, trial: Trial, with_other_metrics: bool) -> Row:
         row = Row(f"trial {trial.id}", trial.state)
-        params = self._space.flat(trial.params) | self._old.space.flat(trial.params)
+        params = self._flat(trial.params)
         row.params = {name: params[name] for name in self.params if name in params}
         if trial.state != "done":
             row.flaws.append(f"its state is {trial.state}")
@@ -60,6 +73,6 @@ def _match_metrics(old: History, goals: Goals) -> dict[str, Match]:
     matches = {name: Match(name, "same", signs.get(name)) for name in names}
     if matches.keys().isdisjoint(goals.signs) and len(signs) in (1, len(goals)):
         for name, (old_name, sign) in zip(goals.signs, signs.items(), strict=False):
-            basis = "unnamed" if UNNAMED in (name, old_name) else "other"
-            matches[name] = Match(old_name, basis, sign)  # type: ignore[arg-type]
+            basis: Basis = "unnamed" if UNNAMED in (name, old_name) else "other"
+            matches[name] = Match(old_name, basis, sign)
     return matches

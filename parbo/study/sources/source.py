@@ -11,13 +11,15 @@ from parbo.space.space import Params
 
 UNNAMED = "value"  # the name of a goal that was given none
 
+# How a metric was matched: by its name; as one side names none; or although the names differ.
+Basis = Literal["same", "unnamed", "other"]
+
 
 class Match(NamedTuple):
     """What stands for one of this study's goals or constraints in a source."""
 
     title: str  # what the source calls it
-    # "same": by name. "unnamed": one side names no metric. "other": they name different ones.
-    basis: Literal["same", "unnamed", "other"]
+    basis: Basis
     sign: int | None = None  # 1 if lower is better and -1 if higher is, where the source tells
 
 
@@ -31,6 +33,7 @@ class Row:
     metrics: dict[str, Any] = field(default_factory=dict)
     # Why the row is no result of this study's objective as it stands. The first is reported.
     flaws: list[str] = field(default_factory=list)
+    unreadable: str = ""  # the flaw, if a cell that should hold a number holds something else
 
 
 class Source(Protocol):

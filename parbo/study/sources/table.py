@@ -122,9 +122,11 @@ class Table:
 
     def _number(self, name: str, cell: str, row: Row) -> float | None:
         number = self._sheet.number(cell)
-        if number is None:
-            what = f"{checks.show(cell)}, not a plain number" if cell else "empty"
-            row.flaws.append(f"{name!r} is {what}")
+        if number is None and cell:
+            row.unreadable = f"{name!r} is {checks.show(cell)}, not a plain number"
+            row.flaws.append(row.unreadable)
+        elif number is None:
+            row.flaws.append(f"{name!r} is empty")
         return number
 
     def _read_param(self, name: str, cell: str, row: Row) -> None:
