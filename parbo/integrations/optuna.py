@@ -6,6 +6,7 @@ whenever the objective shows a space other than the one known so far.
 
 from __future__ import annotations
 
+import copy
 import math
 import threading
 from collections import defaultdict
@@ -19,7 +20,7 @@ from optuna.trial import FrozenTrial, TrialState
 
 from parbo import checks
 from parbo.errors import SpaceExhausted
-from parbo.record.trial import Drop, Record
+from parbo.record.events import Drop, Record
 from parbo.space.parameters import Choice, Float, Int, Parameter
 from parbo.space.space import Params
 from parbo.study.study import Study
@@ -48,40 +49,37 @@ class ParboSampler(optuna.samplers.BaseSampler):
         self._options = options | {"seed": seed}
         self._random = optuna.samplers.RandomSampler(seed)
         self._name: str | None = None
-        self._finished: dict[int, FrozenTrial] = {}
-        self._mirror: _Mirror | None = None
+        self._whole = _Follower({}, self._options)
+        self._part = self._whole  # the one that proposes
 
     def infer_relative_search_space(self, study: optuna.Study, trial: FrozenTrial) -> Params:
         with _LOCK:
-            if study.study_name != self._name or trial.number in self._finished:
-                self._name, self._finished, self._mirror = study.study_name, {}, None
-            unseen = [t for t in study.get_trials(deepcopy=False) if t.number not in self._finished]
-            ended = [other for other in unseen if other.state.is_finished()]
-            self._finished |= {other.number: other for other in ended}
-            if not (self._mirror and all(map(self._mirror.expects, ended))):
-                everything = list(self._finished.values())
-                shape = _shape(everything, len(study.directions))
-                if not (self._mirror and self._mirror.shape == shape):
-                    has_space = bool(shape.distributions)
-                    self._mirror = _Mirror(shape, study, self._options) if has_space else None
-                    ended = everything
-            if self._mirror is None:
-                return {}
-            for other in ended:
-                self._mirror.finish(other)
-            for other in unseen:
-                if other.state == TrialState.RUNNING and other.number != trial.number:
-                    self._mirror.start(other)
-            return self._mirror.shape.distributions
+            if study.study_name != self._name or trial.number in self._whole.finished:
+                self._name = study.study_name  # the sampler now serves another study
+                self._whole = self._part = _Follower({}, self._options)
+            self._whole.catch_up(study, trial)
+            mirror = self._whole.mirror
+            return dict(mirror.shape.distributions) if mirror else {}  # a wrapper may change it
 
     def sample_relative(
         self, study: optuna.Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
     ) -> Params:
-        with _LOCK, suppress(SpaceExhausted):  # Optuna goes on after that, and so repeats points
-            if self._mirror is not None:
-                proposal = self._mirror.propose(trial.number)
-                return {name: value for name, value in proposal.items() if name in search_space}
-        return {}
+        with _LOCK:
+            known = self.infer_relative_search_space(study, trial)
+            # A wrapper such as PartialFixedSampler leaves out the parameters that it sets itself.
+            held = _latest_values(study, known.keys() - search_space.keys())
+            if held != self._part.held:
+                self._part = _Follower(held, self._options) if held else self._whole
+            self._part.catch_up(study, trial)
+            if self._part.mirror is None:
+                return {}
+            try:
+                proposal = self._part.mirror.propose(trial.number)
+            except SpaceExhausted:  # Optuna goes on, so points must repeat
+                return {
+                    n: self.sample_independent(study, trial, n, d) for n, d in search_space.items()
+                }
+            return {name: value for name, value in proposal.items() if name in search_space}
 
     def sample_independent(
         self,
@@ -96,7 +94,57 @@ class ParboSampler(optuna.samplers.BaseSampler):
         self._random.reseed_rng()
 
 
+def _latest_values(study: optuna.Study, names: set[str]) -> Params:
+    if not names:
+        return {}
+    trials = study.get_trials(deepcopy=False)
+    return {name: t.params[name] for t in trials for name in names if name in t.params}
+
+
+class _Follower:
+    """Keeps a mirror of the trials that have the `held` values, without those parameters."""
+
+    def __init__(self, held: Params, options: dict[str, Any]) -> None:
+        self.held, self._options = held, options
+        self.finished: dict[int, FrozenTrial] = {}
+        self.mirror: _Mirror | None = None
+        self._caught_up_for: int | None = None
+
+    def catch_up(self, study: optuna.Study, trial: FrozenTrial) -> None:
+        """Take in what has happened before `trial`."""
+        if self._caught_up_for == trial.number:
+            return
+        self._caught_up_for = trial.number
+        unseen = [t for t in study.get_trials(deepcopy=False) if t.number not in self.finished]
+        if self.held:
+            unseen = [self._without_held(other) for other in unseen if self._agrees(other)]
+        ended = [other for other in unseen if other.state.is_finished()]
+        self.finished |= {other.number: other for other in ended}
+        if not (self.mirror and all(map(self.mirror.expects, ended))):
+            everything = list(self.finished.values())
+            shape = _shape(everything, len(study.directions))
+            if not (self.mirror and self.mirror.shape == shape):
+                self.mirror = _Mirror(shape, study, self._options) if shape.distributions else None
+                ended = everything
+        if self.mirror is not None:
+            for other in ended:
+                self.mirror.finish(other)
+            for other in unseen:
+                if other.state == TrialState.RUNNING and other.number != trial.number:
+                    self.mirror.start(other)
+
+    def _agrees(self, trial: FrozenTrial) -> bool:
+        return all(trial.params.get(name, value) == value for name, value in self.held.items())
+
+    def _without_held(self, trial: FrozenTrial) -> FrozenTrial:
+        trial = copy.copy(trial)
+        trial.distributions = {n: d for n, d in trial.distributions.items() if n not in self.held}
+        return trial
+
+
 class _Mirror:
+    """A parbo study in memory, with the trials of an Optuna study that fit one shape."""
+
     def __init__(self, shape: _Shape, source: optuna.Study, options: dict[str, Any]) -> None:
         self.shape = shape
         self._goals = {f"goal {i}": way.name[:3].lower() for i, way in enumerate(source.directions)}
@@ -131,6 +179,7 @@ class _Mirror:
             self._running[trial.number] = self._new_trial(params)
 
     def finish(self, trial: FrozenTrial) -> None:
+        """Record how a trial ended, whoever proposed it."""
         study, params = self._study, self._params(trial)
         trial_id = self._running.pop(trial.number, None)
         if trial_id is not None:
@@ -144,10 +193,10 @@ class _Mirror:
             return
         trial_id = self._new_trial(params) if trial_id is None else trial_id
         steps = sorted((step + 1, value) for step, value in trial.intermediate_values.items())
-        if has_curve := bool(steps and self.shape.max_step):
-            study.record_steps(
-                trial_id, [(s, v if abs(v) < math.inf else math.nan) for s, v in steps]
-            )
+        has_curve = bool(steps and self.shape.max_step)
+        if has_curve:
+            finite = [(step, value if math.isfinite(value) else math.nan) for step, value in steps]
+            study.record_steps(trial_id, finite)
         if trial.state == TrialState.COMPLETE:
             bounded = {name: trial.constraints.get(name, 0.0) for name in self.shape.constraints}
             study.tell(trial_id, dict(zip(self._goals, trial.values, strict=True)) | bounded)
@@ -201,13 +250,14 @@ def _condition(name: str, parents: Params, trials: list[FrozenTrial]) -> Params 
     discrete = (CategoricalDistribution, IntDistribution)
     for parent, kind in sorted(parents.items(), key=lambda item: _size(item[1])):
         if isinstance(kind, discrete):
-            seen: dict[bool, set[Any]] = {True: set(), False: set()}
+            parameter = _parameter(kind, {})
+            seen: dict[bool, set[Any]] = {True: set(), False: set()}  # by whether it was asked for
             with suppress(ValueError):  # a value that the parent no longer has
                 for trial in trials:
-                    value = (
-                        _to_parbo(kind, trial.params[parent]) if parent in trial.params else None
-                    )
-                    seen[name in trial.params].add(value and _parameter(kind, {}).check(value))
+                    value = None
+                    if parent in trial.params:
+                        value = parameter.check(_to_parbo(kind, trial.params[parent]))
+                    seen[name in trial.params].add(value)
                 if None not in seen[True] and not seen[True] & seen[False]:
                     return {parent: sorted(seen[True])}
     return None

@@ -91,7 +91,7 @@ class ParboSearch(Searcher):  # type: ignore[misc]
             return Searcher.FINISHED
         self._running[trial_id] = trial.id
         config = copy.deepcopy(self._template)
-        for name, value in trial.params.items():
+        for name, value in self.study.space.nest(trial.params).items():
             path, quantum = self._places.get(name, ((name,), None))
             assign_value(config, path, value if quantum is None else value * quantum)
         return config
@@ -118,9 +118,12 @@ class ParboSearch(Searcher):  # type: ignore[misc]
         self.study.add(self._params(parameters), math.nan if error else value)
 
     def _params(self, config: Mapping[str, Any]) -> Params:
+        """The searched values in one of Tune's configs."""
+        space = self.study.space
+        if not self._places:  # the space is parbo's own
+            return {name: v for name, v in space.flat(config).items() if name in space.searched}
         params = {}
-        for name in self.study.space.searched:
-            path, quantum = self._places.get(name, ((name,), None))
+        for name, (path, quantum) in self._places.items():
             with suppress(LookupError):  # the study says what is missing
                 value: Any = reduce(operator.getitem, path, config)
                 params[name] = value if quantum is None else round(value / quantum)

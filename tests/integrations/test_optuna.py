@@ -3,8 +3,11 @@ import pickle
 
 import optuna
 import pytest
+from optuna.testing import pytest_samplers
 
 from parbo.integrations.optuna import ParboSampler
+
+pytestmark = pytest.mark.slow
 
 
 def search(objective, trials, n_jobs=1, **options):
@@ -118,3 +121,27 @@ def test_several_directions_give_a_front():
 def test_a_wrong_option_fails_where_it_is_given():
     with pytest.raises(ValueError, match="unknown option 'n_startup_trials'"):
         ParboSampler(n_startup_trials=5)
+
+
+@pytest.mark.filterwarnings("ignore::optuna.exceptions.ExperimentalWarning")
+def test_the_others_are_searched_at_the_value_that_a_wrapper_fixes():
+    def objective(trial):
+        x, y = trial.suggest_float("x", -1, 1), trial.suggest_float("y", -1, 1)
+        return (x - y) ** 2 + (y + 0.5) ** 2
+
+    study = search(objective, 12)
+    study.sampler = optuna.samplers.PartialFixedSampler({"y": 0.7}, study.sampler)
+    study.optimize(objective, 15)
+    assert {trial.params["y"] for trial in study.trials[12:]} == {0.7}
+    assert min(abs(trial.params["x"] - 0.7) for trial in study.trials[12:]) < 0.005
+
+
+@pytest.mark.filterwarnings("ignore")
+class TestOptunasOwnCases(
+    pytest_samplers.BasicSamplerTestCase,
+    pytest_samplers.RelativeSamplerTestCase,
+    pytest_samplers.MultiObjectiveSamplerTestCase,
+):
+    @pytest.fixture
+    def sampler(self):
+        return lambda: ParboSampler(seed=0)
