@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from parbo.errors import StudyInUse as StudyInUse
     from parbo.integrations.optimizer import Optimizer as Optimizer
     from parbo.record.trial import Trial as Trial
-    from parbo.run.worker.evaluation import current_trial as current_trial
-    from parbo.run.worker.evaluation import report as report
+    from parbo.run.worker.current import current_trial as current_trial
+    from parbo.run.worker.current import report as report
     from parbo.search.gp.settings import Acquisition as Acquisition
     from parbo.search.gp.settings import BatchMethod as BatchMethod
     from parbo.search.state import Sampler as Sampler
@@ -45,7 +45,7 @@ _NAMES = {
     "study.study": ["Prediction", "Recommendation", "Study", "load"],
     "record.trial": ["Trial"],
     "views.notebook": ["figures"],
-    "run.worker.evaluation": ["current_trial", "report"],
+    "run.worker.current": ["current_trial", "report"],
 }
 _MODULES = {name: module for module, names in _NAMES.items() for name in names}
 __all__ = sorted(_MODULES)  # noqa: PLE0605

@@ -68,7 +68,7 @@ def tell(
       parbo tell runs/bread 0 6.5 --replace
     """
     from parbo import checks
-    from parbo.sweep.command import read_result
+    from parbo.sweep.output import read_result
     from parbo.views import text
 
     if (result is None) == (failed is None):

@@ -13,7 +13,9 @@ from typing import Any, TextIO
 from parbo.record.results import Step
 from parbo.run.executors.protocol import Attempt, Judge, Message, Started
 from parbo.run.interrupts import Interrupts
-from parbo.run.worker.evaluation import LOG_NAME, CurrentTrial, Objective, Outcome, evaluate
+from parbo.run.worker import logs
+from parbo.run.worker.evaluation import LOG_NAME, Objective, Outcome, evaluate
+from parbo.run.worker.trial import CurrentTrial
 
 
 class InlineExecutor:
@@ -79,6 +81,7 @@ class InlineExecutor:
 
         with (
             (folder / LOG_NAME).open("a", 1, "utf-8", "backslashreplace") as log,
+            logs.copied_to(log),
             redirect_stdout(_Tee(sys.stdout, log)),
             redirect_stderr(_Tee(sys.stderr, log)),
             self._interrupts.breaking_in(self.meanwhile),
