@@ -11,8 +11,9 @@ Inside it:
     testbed plug HOST              connect it again
 
 Each host has its own address, processes, mounts and /run/scratch, and sees the machine's files.
-node1 and node2 are Slurm nodes with 4 CPUs and 2 make-believe GPUs; a job in the partition `urgent`
-pre-empts the others. No route leads out, and everything ends with the command.
+Its interface `cable:1` has a second address, in 192.168.98.0/24.
+node1 and node2 are Slurm nodes with 2 make-believe GPUs and 4 CPUs, or TESTBED_CPUS. A job in the
+partition `urgent` pre-empts the others. No route leads out, and everything ends with the command.
 
 It needs root, and the Debian packages iproute2, munge, slurm-client, slurmctld and slurmd.
 """
@@ -28,6 +29,7 @@ from pathlib import Path
 ADDRESSES = {f"node{number}": f"192.168.99.{number}" for number in (1, 2, 3)}
 LOGIN_ADDRESS = "192.168.99.100"
 SLURM_NODES = ("node1", "node2")
+CPUS = int(os.environ.get("TESTBED_CPUS", "4"))
 STATE = Path("/run/testbed")
 SCRATCH = Path("/run/scratch")  # short, because Ray's sockets lie deep below it
 OWN_NAMESPACES = ["unshare", "--uts", "--pid", "--mount-proc", "--kill-child"]
@@ -52,8 +54,8 @@ PreemptMode=REQUEUE
 SlurmdParameters=config_overrides
 ReturnToService=2
 DefMemPerCPU=1500
-GresTypes=gpu
-NodeName={",".join(SLURM_NODES)} CPUs=4 RealMemory=6000 Gres=gpu:2
+GresTypes=gpu,shard
+NodeName={",".join(SLURM_NODES)} CPUs={CPUS} RealMemory={1500 * CPUS} Gres=gpu:2,shard:8
 PartitionName=batch Nodes=ALL Default=YES PriorityTier=1
 PartitionName=urgent Nodes=ALL PriorityTier=2
 """
@@ -122,10 +124,12 @@ def make_network() -> None:
         f"ip address add {LOGIN_ADDRESS}/24 dev switch",
     )
     for host, address in ADDRESSES.items():
+        second_address = address.replace(".99.", ".98.")
         call(
             f"ip netns add {host}",
             f"ip link add {host} up master switch type veth peer name cable netns {host}",
             f"ip -netns {host} address add {address}/24 dev cable",
+            f"ip -netns {host} address add {second_address}/24 dev cable label cable:1",
             f"ip -netns {host} link set cable up",
             f"ip -netns {host} link set lo up",
         )
@@ -133,7 +137,7 @@ def make_network() -> None:
 
 def start_slurm_controller() -> None:
     (STATE / "slurm.conf").write_text(SLURM_CONF)
-    (STATE / "gres.conf").write_text(f"Name=gpu File={STATE}/gpu[0-1]\n")
+    (STATE / "gres.conf").write_text(f"Name=gpu File={STATE}/gpu[0-1]\nName=shard Count=8\n")
     call(
         f"mknod {STATE}/gpu0 c 1 3",
         f"mknod {STATE}/gpu1 c 1 5",

@@ -13,45 +13,46 @@ import click
 from parbo.cli.arguments import study_argument
 
 if TYPE_CHECKING:
+    from parbo.run.driver import Companion
     from parbo.submit.job import Job
 
-_FOLLOW_SECONDS = 2.0
-_END_WAIT_SECONDS = 60
+_END_WAIT_SECONDS = 60  # Slurm gives a cancelled job 30 s, and then runs its epilog
+_SUMMARY_LINES = 50  # enough for the status that ends a run's log
 
 
 @click.command()
 @study_argument
-@click.option("-f", "--follow", is_flag=True, help="Go on until the job ends; exit 1 if it fails.")
-def logs(folder: Path, follow: bool) -> None:
-    """Print the log of the job that was submitted for STUDY."""
-    print_log(folder, follow)
+@click.option("--trial", "trial_id", type=int, help="Print what this trial has printed instead.")
+@click.option("-f", "--follow", is_flag=True, help="Go on until it ends; exit 1 if a job fails.")
+def logs(folder: Path, trial_id: int | None, follow: bool) -> None:
+    """Print the log of the job that was submitted for STUDY, or that of one trial.
+
+    \b
+    Examples:
+      parbo logs runs/svm --follow
+      parbo logs runs/svm --trial 7
+    """
+    from parbo.cli import follow as following
+
+    if trial_id is None:
+        following.print_job_log(folder, follow)
+    else:
+        following.print_trial_log(folder, trial_id, follow)
 
 
-def print_log(folder: Path, follow: bool) -> None:
-    from parbo.submit.job import find_job
+def companions() -> list[Companion]:
+    """What runs beside the driver of `parbo run`: in a driver's job, the keeper of its workers."""
+    from parbo.submit.slurm import template
 
-    shown = ""
-    while True:
-        # Each time, since a Slurm job notes its log and its exit status there.
-        if (job := find_job(folder)) is None:
-            raise ValueError(f"no job was submitted for {folder}; name the folder that submit gave")
-        state = job.state() if follow else None  # first, so that the log's end is not missed
-        if text := job.read_log():
-            click.echo(text.removeprefix(shown), nl=False)
-            shown = text
-        if state is None or state.succeeded:
-            return
-        if not state.active:
-            raise ChildProcessError(f"{job} ended as {state}")
-        time.sleep(_FOLLOW_SECONDS)
+    if (workers := template.from_environment()) is None:
+        return []
+    from parbo.submit.slurm.pool import Pool
 
-
-def companions() -> list[Any]:
-    """What runs beside the driver of `parbo run`."""
-    return []
+    return [Pool(workers)]
 
 
 def places(job: Job, folder: Path) -> list[tuple[str, str]]:
+    """Rows that say where the job's study and log are."""
     study = job.study + ("" if job.scheduler == "slurm" else " on the cluster")
     return [("Study", study), ("Log", job.log or f"parbo logs {shlex.quote(str(folder))}")]
 
@@ -69,7 +70,8 @@ def report(folder: Path) -> tuple[str, dict[str, Any]]:
         latest = [] if is_here else _latest(job.read_log())
     except OSError as error:  # the study may be readable though its scheduler is out of reach
         state = state or State("unknown", False, str(error))
-    rows = [("Job", f"{job}: {state}"), *places(job, folder)[is_here:]]
+    study, log = places(job, folder)
+    rows = [("Job", f"{job}: {state}"), *([] if is_here else [study]), log]
     rows += [("" if index else "Latest", line) for index, line in enumerate(latest)]
     facts = {"scheduler": job.scheduler, "id": job.id, "study": job.study, "log": job.log}
     data = {"job": facts | {"state": state.name, "active": state.active, "detail": state.detail}}
@@ -91,7 +93,9 @@ def _is_here(job: Job, folder: Path) -> bool:
 def _latest(log: str) -> list[str]:
     """The summary that `parbo run` ends with, or else the last line."""
     _, found, summary = log.rpartition("\nState   ")
-    return (found + summary).strip().splitlines()[:50] if found else log.strip().splitlines()[-1:]
+    if found:
+        return (found + summary).strip().splitlines()[:_SUMMARY_LINES]
+    return log.strip().splitlines()[-1:]
 
 
 def cancel(folder: Path) -> bool:
@@ -101,6 +105,7 @@ def cancel(folder: Path) -> bool:
     if (job := find_job(folder)) is None:
         return False
     if not (state := job.state()).active:
+        job.cancel_workers()
         click.echo(f"The study in {folder} is not running: {job} is {state}.")
         return True
     job.cancel()
@@ -120,9 +125,19 @@ def await_end(folder: Path) -> None:
 
 
 def _ends(job: Job) -> bool:
+    """Wait for a job that has been told to end, and end its workers. False if it has not."""
+    from parbo.submit.programs import Backoff
+
     deadline = time.monotonic() + _END_WAIT_SECONDS
-    while (state := job.state()).active and time.monotonic() < deadline:
-        if state.name == "PENDING":  # it has requeued itself just now
-            job.cancel()
-        time.sleep(0.5)
-    return not state.active
+    asking = Backoff(0.5, 4)
+    while time.monotonic() < deadline:
+        time.sleep(0.1)
+        with suppress(TimeoutError):
+            if not asking.is_due():
+                continue
+            if not (state := job.state()).active:
+                job.cancel_workers()
+                return True
+            if state.name == "PENDING":  # it has requeued itself just now
+                job.cancel()
+    return False

@@ -1,4 +1,4 @@
-"""`parbo submit`, and `parbo with-ray` for a batch script of one's own."""
+"""`parbo submit`, and `parbo with-ray` and `parbo join` for a batch script of one's own."""
 
 from __future__ import annotations
 
@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from parbo import checks
-from parbo.cli.jobs import places, print_log
+from parbo.cli.arguments import study_argument
+from parbo.cli.jobs import places
 from parbo.cli.run import run
 
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from parbo.submit.request import Request
 
 _ONLY_FOR_A_RUN = ("address", "as_json", "progress")
+_interface_option = click.option("--interface", help="The network interface for Ray, such as ib0.")
 
 Plan = tuple[str, Callable[[], "Job"]]  # what a dry run prints, and what a real one does
 
@@ -41,10 +43,11 @@ def _scheduler(name: str, *own: click.Option) -> Callable[[Callable[..., Plan]],
 
     def make(plan: Callable[..., Plan]) -> click.Command:
         def command(file: Path, dry_run: bool, follow: bool, **given: Any) -> None:
+            from parbo.cli.follow import print_job_log
             from parbo.submit.request import read
 
             extra = {str(option.name): given.pop(str(option.name)) for option in own}
-            request = read(file, name, {k: v for k, v in given.items() if v is not None})
+            request = read(file, name, {k: v for k, v in given.items() if v not in (None, ())})
             with checks.at(request.place):
                 text, send = plan(request, **extra)
             if dry_run:
@@ -56,7 +59,7 @@ def _scheduler(name: str, *own: click.Option) -> Callable[[Callable[..., Plan]],
                 job.save(request.folder)
             _announce(job, request.folder)
             if follow:
-                print_log(request.folder, follow=True)
+                print_job_log(request.folder, follow=True)
 
         params = [
             *(param for param in run.params if param.name not in _ONLY_FOR_A_RUN),
@@ -85,11 +88,9 @@ def _announce(job: Job, folder: Path) -> None:
 @_scheduler("slurm")
 def slurm(request: Request) -> Plan:
     """Submit the sweep in FILE as a Slurm job, as its [slurm] table says."""
-    from parbo.submit.slurm import controller, script
+    from parbo.submit.slurm import submission
 
-    options = script.options_of(request)
-    text = script.render(request, options)
-    return text, lambda: controller.submit(text, options, request.folder)
+    return submission.preview(request), lambda: submission.submit(request)
 
 
 @_scheduler("ray", click.Option(["--address"], help="The cluster's dashboard: http://head:8265."))
@@ -99,7 +100,7 @@ def ray(request: Request, address: str | None) -> Plan:
 
     planned = submission.render(request, address)
     text = json.dumps(vars(planned), indent=2, default=str) + "\n"
-    return text, lambda: submission.submit(planned, request.name)
+    return text, lambda: submission.submit(planned, request)
 
 
 @_scheduler("kuberay")
@@ -119,9 +120,12 @@ def kuberay(request: Request) -> Plan:
     type=click.IntRange(0),
     default=2,
     show_default=True,
-    help="The most requeues in a row with no trial finished.",
+    help="The most requeues in a row in which no trial finishes or reports a new step.",
 )
-def with_ray(command: tuple[str, ...], study: Path | None, idle_requeues: int) -> None:
+@_interface_option
+def with_ray(
+    command: tuple[str, ...], study: Path | None, idle_requeues: int, interface: str | None
+) -> None:
     """Inside a Slurm job: run COMMAND with Ray started on all the job's nodes.
 
     \b
@@ -132,4 +136,19 @@ def with_ray(command: tuple[str, ...], study: Path | None, idle_requeues: int) -
     from parbo.record.journal import check_path
     from parbo.submit.slurm.launch import launch
 
-    sys.exit(launch(command, study and check_path(study), idle_requeues))
+    sys.exit(launch(command, study and check_path(study), idle_requeues, interface))
+
+
+@click.command()
+@study_argument
+@_interface_option
+def join(folder: Path, interface: str | None) -> None:
+    """Inside a Slurm job: lend its nodes to the sweep that runs STUDY under Slurm.
+
+    \b
+    Example:
+      sbatch --gpus=1 --time=8:00:00 --wrap "parbo join runs/svm"
+    """
+    from parbo.submit.slurm.join import join as lend
+
+    sys.exit(lend(folder, interface))

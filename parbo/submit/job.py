@@ -12,11 +12,14 @@ import msgspec
 from parbo.errors import StudyInUse
 
 NAME = "job.json"
+JOB_VARIABLE = "PARBO_JOB"
 
 _MODULES = {"slurm": "slurm.controller", "ray": "ray_jobs.api", "kuberay": "kuberay.kubectl"}
 
 
 class State(NamedTuple):
+    """What a scheduler says of a job."""
+
     name: str  # the scheduler's own word
     active: bool  # whether the job runs or will run
     detail: str = ""
@@ -27,6 +30,8 @@ class State(NamedTuple):
 
 
 class Job(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A submitted sweep. Its methods ask the scheduler, and raise `OSError` if they cannot."""
+
     scheduler: str
     id: str
     study: str  # its folder, as the job sees it
@@ -34,7 +39,8 @@ class Job(msgspec.Struct, frozen=True, omit_defaults=True):
     log: str | None = None  # a file, if the scheduler writes one
     key: str = ""  # PARBO_JOB in the job, or else its Slurm id: the same through its restarts
     exit_status: int | None = None  # for when Slurm has forgotten the job
-    idle_requeues: int = 0  # in a row, with no trial finished
+    idle_requeues: int = 0  # in a row, in which no trial got further
+    workers: str | None = None  # the name of the Slurm jobs that it submits, if it does
 
     def __str__(self) -> str:
         return f"{self.scheduler} job {self.id}"
@@ -51,6 +57,13 @@ class Job(msgspec.Struct, frozen=True, omit_defaults=True):
 
     def cancel(self) -> None:
         self._scheduler().cancel(self)
+
+    def cancel_workers(self) -> None:
+        """End the worker jobs, which a driver that is queued or was killed cannot do."""
+        if self.workers is not None:
+            from parbo.submit.slurm import controller
+
+            controller.cancel_workers(self)
 
     def read_log(self) -> str:
         return self._scheduler().read_log(self)

@@ -3,7 +3,9 @@ import subprocess
 
 import pytest
 
+from tests.cluster import slurm
 from tests.cluster.support import on, run
+from tests.support import wait_until
 
 HEAD = "node1:6379"
 
@@ -12,6 +14,19 @@ HEAD = "node1:6379"
 def in_test_bed():
     if shutil.which("testbed") is None:
         pytest.exit("these tests need the test bed's hosts; run `make test-cluster`")
+
+
+@pytest.fixture
+def leaves_nothing_behind():
+    """For a test of Slurm: afterwards its nodes have no process or file of a job."""
+    yield
+    if left := slurm.queue():
+        run("scancel", *left)
+    wait_until(lambda: not run("squeue", "--noheader"))
+    for node in slurm.NODES:
+        programs = set(run(*on(node, "ps", "-e", "-o", "comm=")).split())
+        assert programs <= {"bash", "sleep", "slurmd", "slurmstepd", "ps"}
+        assert run(*on(node, "ls", "-A", "/run/scratch")) == ""
 
 
 @pytest.fixture(scope="module")

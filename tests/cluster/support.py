@@ -75,6 +75,10 @@ class Project:
     def release(self):
         self.gate.touch()
 
+    def journal(self):
+        file = self.study / "journal.jsonl"
+        return file.read_text() if file.exists() else ""
+
     def status(self):
         return json.loads(run("parbo", "status", self.study, "--json"))
 

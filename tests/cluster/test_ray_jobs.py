@@ -6,6 +6,8 @@ import json
 import pytest
 import yaml
 
+import parbo
+from parbo.submit.ray_jobs import api
 from tests.cluster.support import Project, hide, on, run
 from tests.support import wait_until
 
@@ -21,7 +23,9 @@ def head(start_ray):
 
 def test_a_job_is_submitted_stopped_and_resumed(tmp_path):
     table = f'[ray]\naddress = "{DASHBOARD}"\nstorage = "{tmp_path}/it\'s $stored"'
-    project = Project.create(tmp_path / "laptop", "trials = 6", table, held_from=2)
+    top = 'trials = 6\nlearn_from = "old.csv"'
+    project = Project.create(tmp_path / "laptop", top, table, held_from=2)
+    (project.folder / "old.csv").write_text("x,value\n0.1,3\n0.3,1\n0.9,7\n")
     on_head = Project(tmp_path / "it's $stored", project.gate)
     hide(project.folder, "node1")
 
@@ -41,6 +45,7 @@ def test_a_job_is_submitted_stopped_and_resumed(tmp_path):
     said += run("parbo", "submit", "ray", project.file, "--follow", "--trials", 7)
     assert "trial 6: " in said
     on_head.assert_complete(7)
+    assert len(parbo.load(on_head.study).history.earlier) == 1
     assert "7 done (budget 7)" in run("parbo", "status", project.study)
     assert "must-stay-secret" not in said + (project.study / "job.json").read_text()
 
@@ -60,6 +65,13 @@ def test_a_wrong_token_or_port_is_refused(tmp_path, monkeypatch, address, token,
     project = Project.create(tmp_path / "a", "trials = 1")
     assert cause in run("parbo", "submit", "ray", project.file, "--address", address, expect=2)
     assert not project.study.exists()
+
+
+def test_a_trial_that_a_cluster_of_fixed_size_cannot_hold_is_refused(tmp_path):
+    project = Project.create(tmp_path / "a", "trials = 1\nresources = { cpu = 3 }")
+    wait_until(lambda: api.fixed_nodes(DASHBOARD))  # a new head takes seconds to report
+    said = run("parbo", "submit", "ray", project.file, "--address", DASHBOARD, expect=2)
+    assert "(the most is cpu = 2)" in said
 
 
 def test_the_dashboards_port_is_no_address_for_a_run(tmp_path):

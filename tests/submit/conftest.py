@@ -2,6 +2,7 @@ import logging
 import os
 import sys
 import textwrap
+import time
 
 import pytest
 from click.testing import CliRunner
@@ -13,7 +14,10 @@ from parbo.cli import main
 def sweep(write):
     def sweep(table="", top="", folder="."):
         write(f"{folder}/train.py", "def score(params):\n    return params['x']\n")
-        head = 'objective = "train.py:score"\ngoals = "min"\ntrials = 4\npath = "runs/a"\n'
+        objective = 'objective = "train.py:score"'
+        if "nodes" in top:  # only a command can run on several
+            objective = 'command = ["python3", "train.py"]'
+        head = f'{objective}\ngoals = "min"\ntrials = 4\npath = "runs/a"\n'
         space = "[space]\nx = { float = [0, 1] }\n"
         return write(f"{folder}/sweep.toml", f"{head}{top}\n{space}{textwrap.dedent(table)}\n")
 
@@ -22,7 +26,7 @@ def sweep(write):
 
 @pytest.fixture
 def cli(monkeypatch):
-    """Standard output; or, when a failure is expected, the one line on standard error."""
+    """Standard output; or, when a failure is expected, parbo's lines on standard error."""
     logger = logging.getLogger("parbo")
     for name in ("handlers", "propagate"):  # the command line sets these, so have them restored
         monkeypatch.setattr(logger, name, getattr(logger, name))
@@ -32,10 +36,26 @@ def cli(monkeypatch):
         assert result.exit_code == expect, result.output
         if not expect:
             return result.stdout
-        assert result.stderr.count("\n") == 1
+        assert all(line.startswith("parbo: ") for line in result.stderr.splitlines())
         return result.stderr
 
     return cli
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """Makes `time.sleep` return at once, and move `time.monotonic` on."""
+    now = [0.0]
+    real_sleep = time.sleep
+
+    def sleep(seconds):
+        if seconds < 0.1:  # `subprocess` waits for a real process
+            real_sleep(seconds)
+        else:
+            now[0] += seconds
+
+    monkeypatch.setattr(time, "monotonic", lambda: now[0])
+    monkeypatch.setattr(time, "sleep", sleep)
 
 
 @pytest.fixture
@@ -44,7 +64,7 @@ def program(write, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
 
     def program(name, code):
-        header = f"#!{sys.executable} -S\nimport json, pathlib, sys\n"
+        header = f"#!{sys.executable} -S\nimport json, os, pathlib, sys\n"
         write(f"bin/{name}", header + textwrap.dedent(code)).chmod(0o755)
 
     return program

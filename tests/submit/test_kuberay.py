@@ -79,7 +79,7 @@ def test_pods_are_sized_for_the_trials(render):
     (group,) = render(EVERY_KEY, SHARED_GPUS)[1]["spec"]["rayClusterSpec"]["workerGroupSpecs"]
     pod = group["template"]["spec"]
     (container,) = pod["containers"]
-    assert (group["replicas"], group["resources"]) == (3, {"licence": "2"})
+    assert (group["maxReplicas"], group["resources"]) == (3, {"licence": "2"})
     assert container["resources"]["limits"] == {
         "cpu": "4",
         "memory": "7168Mi",
@@ -87,6 +87,25 @@ def test_pods_are_sized_for_the_trials(render):
     }
     assert container["env"] == [{"name": "PRICE", "value": "$$(five)"}]
     assert [volume["name"] for volume in pod["volumes"]] == ["code", "study", "x"]
+
+
+def test_the_job_waits_for_no_worker_pod_and_has_one_for_each_node_of_a_trial(render):
+    job = render(top="workers = 3\nresources = { nodes = 2, gpu = 4 }")[1]
+    cluster = job["spec"]["rayClusterSpec"]
+    (group,) = cluster["workerGroupSpecs"]
+    assert cluster["enableInTreeAutoscaling"]
+    assert (group["replicas"], group["minReplicas"], group["maxReplicas"]) == (0, 0, 6)
+    assert "resources" not in group
+
+
+@pytest.mark.slow
+def test_rays_autoscaler_sees_that_a_pod_holds_its_trials(render):
+    from ray.autoscaler._private.kuberay.autoscaling_config import _node_type_from_group_spec
+
+    (group,) = render(top=SHARED_GPUS)[1]["spec"]["rayClusterSpec"]["workerGroupSpecs"]
+    kind = _node_type_from_group_spec(group, is_head=False)
+    assert kind["resources"] == {"CPU": 4, "GPU": 1, "memory": 7 * 2**30, "licence": 2}
+    assert (kind["min_workers"], kind["max_workers"]) == (0, 3)
 
 
 def test_any_folder_gives_a_name_that_the_operator_accepts(cli, sweep):
@@ -116,6 +135,22 @@ def test_a_warm_starts_file_is_shipped(render, write):
     write("old.csv", "x,value\n0.5,1\n")
     code = base64.b64decode(render(top='warm_start = "old.csv"')[0]["binaryData"]["code.zip"])
     assert "code/old.csv" in zipfile.ZipFile(io.BytesIO(code)).namelist()
+
+
+def test_earlier_studies_are_shipped_and_found_again(cli, sweep, write, monkeypatch, tmp_path):
+    for name in ("march.csv", "data/april.csv"):
+        write(f"project/{name}", "x,value\n0.5,1\n0.7,2\n0.1,3\n")
+    file = sweep(TABLE, 'learn_from = ["march.csv"]', folder="project")
+
+    def shipped(*flags):
+        config_map, job = yaml.safe_load_all(cli("submit", "kuberay", file, "--dry-run", *flags))
+        code = io.BytesIO(base64.b64decode(config_map["binaryData"]["code.zip"]))
+        return zipfile.ZipFile(code).namelist(), job["spec"]["entrypoint"].split()
+
+    assert "code/march.csv" in shipped()[0]
+    names, words = shipped("--learn-from", "project/data/april.csv")
+    assert "code/data/april.csv" in names
+    assert "--learn-from=data/april.csv" in words
 
 
 def test_a_commands_program_is_shipped(cli, sweep, write):
@@ -148,8 +183,13 @@ with open("calls", "a") as calls:
     print(*sys.argv[1:], file=calls)
 if words[0] == "config":
     print(json.dumps({"contexts": [{"name": "lab", "context": {"namespace": "team"}}]}))
+elif words[:2] == ["get", "pods"]:
+    why = {"reason": "Unschedulable", "message": "0/3 nodes: Insufficient nvidia.com/gpu"}
+    stuck = {"conditions": [{"type": "PodScheduled", "status": "False", **why}]}
+    starting = {"containerStatuses": [{"state": {"waiting": {"reason": "ContainerCreating"}}}]}
+    print(json.dumps({"items": [{"status": status} for status in ({}, starting, stuck)]}))
 elif words[0] == "get" and job.exists():
-    print(json.dumps({"status": {"jobDeploymentStatus": job.read_text()}}))
+    print(json.dumps({"status": {"jobDeploymentStatus": job.read_text(), "rayClusterName": "c"}}))
 elif words[0] == "apply" and "--dry-run=server" not in sys.argv:
     assert "kind: RayJob" in sys.stdin.read() and not job.exists()
     job.write_text("Running")
@@ -162,6 +202,7 @@ elif words[0] == "logs":
 """
 
 
+@pytest.mark.slow
 def test_a_job_is_applied_watched_stopped_and_replaced(cli, sweep, program, tmp_path):
     program("kubectl", KUBECTL)
     file = sweep(TABLE)
@@ -170,6 +211,7 @@ def test_a_job_is_applied_watched_stopped_and_replaced(cli, sweep, program, tmp_
     assert json.loads(cli("status", "runs/a", "--json"))["job"]["state"] == "Running"
     status = cli("status", "runs/a")
     assert "Latest  trial 0: 0.5 | 1 done" in status
+    assert "1 of 3 pods cannot start: Unschedulable: 0/3 nodes: Insufficient nvidia" in status
     assert "4 done" not in status
     assert "already" in cli("submit", "kuberay", file, expect=2)
     assert "Stopped kuberay job parbo-a-" in cli("stop", "runs/a")

@@ -11,6 +11,8 @@ import parbo
 
 ADDRESS = 'address = "http://head:8265/"'
 
+pytestmark = pytest.mark.slow  # they import Ray
+
 
 @pytest.fixture(autouse=True)
 def no_cluster_named(monkeypatch):
@@ -32,6 +34,9 @@ def test_the_code_is_shipped_and_the_study_is_outside_the_copy(cli, sweep, monke
     assert job["runtime_env"]["working_dir"] == str(file.parent)
     assert job["runtime_env"]["pip"] == ["six"]
     assert {"/runs/a", r"/my\ token"} <= set(job["runtime_env"]["excludes"])
+    assert job["runtime_env"]["env_vars"]["PARBO_JOB"] not in cli(
+        "submit", "ray", file, "--dry-run"
+    )
     assert "hush" not in text
 
 
@@ -41,12 +46,14 @@ def test_storage_moves_the_study_and_the_environment_names_the_cluster(cli, swee
     assert (job["address"], job["study"]) == ("https://ray.example.com", "~/s/runs/a")
 
 
-def test_a_warm_start_is_sent_or_else_the_job_is_refused(cli, sweep, write, tmp_path):
+@pytest.mark.parametrize("option", ["warm_start", "learn_from"])
+def test_earlier_results_are_sent_or_else_the_job_is_refused(cli, sweep, write, tmp_path, option):
     for name in ("old", "other"):
         with parbo.Study({"x": parbo.Float(0, 1)}, path=f"parbo-runs/{name}") as study:
-            study.tell(study.ask(), 1)
+            for value in range(3):
+                study.tell(study.ask(), value)
     write("parbo-runs/old/trials/0/checkpoint", "")
-    file = sweep(f"[ray]\n{ADDRESS}", top='warm_start = "parbo-runs/old"')
+    file = sweep(f"[ray]\n{ADDRESS}", top=f'{option} = "parbo-runs/old"')
     excludes = json.loads(cli("submit", "ray", file, "--dry-run"))["runtime_env"]["excludes"]
     packaging.create_package(str(tmp_path), tmp_path / "a.zip", True, excludes=excludes)
     sent = [name for name in zipfile.ZipFile("a.zip").namelist() if "parbo-runs" in name]

@@ -10,6 +10,8 @@ from pathlib import Path
 
 MOST_BYTES = 1_000_000  # Kubernetes' limit is 1 MiB
 
+_NOT_CODE = {"pyvenv.cfg", "conda-meta", "journal.jsonl", "job.json"}  # what marks such a folder
+
 
 def pack(root: Path, needed: Iterable[Path], patterns: Iterable[str]) -> bytes:
     """Python files and what is asked for. Any other file might hold a secret."""
@@ -37,10 +39,9 @@ def pack(root: Path, needed: Iterable[Path], patterns: Iterable[str]) -> bytes:
 
 
 def _python_files(root: Path) -> Iterator[Path]:
+    """Those below `root`, but not in hidden folders, Python environments or studies."""
     for folder, subfolders, names in os.walk(root):
-        if {"pyvenv.cfg", "conda-meta", "journal.jsonl"} & {*names, *subfolders} and (
-            Path(folder) != root
-        ):
+        if Path(folder) != root and _NOT_CODE & {*names, *subfolders}:
             subfolders.clear()
             continue
         subfolders[:] = [name for name in subfolders if not name.startswith(".")]

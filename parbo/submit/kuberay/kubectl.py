@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from contextlib import suppress
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -12,6 +13,8 @@ from parbo.submit.programs import Refused, call
 
 _APPLY = ("apply", "--server-side", "--force-conflicts", "--field-manager=parbo", "--filename=-")
 _ENDED = ("Complete", "Failed", "Suspended", "ValidationFailed")
+_STARTING = ("ContainerCreating", "PodInitializing")  # a container that waits for these is fine
+_LONGEST_DETAIL = 400  # characters: the scheduler gives a reason for each kind of node
 
 
 def _kubectl(job: Job, *arguments: str, text: str = "") -> str:
@@ -20,6 +23,7 @@ def _kubectl(job: Job, *arguments: str, text: str = "") -> str:
 
 
 def submit(job: Job, manifest: str) -> Job:
+    """Apply `manifest`, and return the job with the place where it is found again."""
     try:
         job = _pinned(job)
         job.check_ended()  # it may have been submitted from another host
@@ -53,7 +57,35 @@ def state(job: Job) -> State:
     if name == "Complete" and status.get("jobStatus") not in (None, "SUCCEEDED"):
         return State(name, False, status["jobStatus"])
     detail = status.get("message", "").partition("\n")[0] if "Failed" in name else ""
-    return State(name, name not in _ENDED, detail[:300], name == "Complete")
+    if name not in _ENDED and (cluster := status.get("rayClusterName")):
+        detail = _stuck_pods(job, cluster)
+    return State(name, name not in _ENDED, detail[:_LONGEST_DETAIL], name == "Complete")
+
+
+def _stuck_pods(job: Job, cluster: str) -> str:
+    """How many of a Ray cluster's pods cannot start, and why the first cannot."""
+    try:
+        found = _kubectl(
+            job, "get", "pods", f"--selector=ray.io/cluster={cluster}", "--output=json"
+        )
+    except Refused as error:  # a user may be allowed to see jobs and not pods
+        return f"cannot list its pods: {error}"
+    pods = json.loads(found).get("items", [])
+    reasons = [reason for pod in pods if (reason := _why_stuck(pod.get("status", {})))]
+    return f"{len(reasons)} of {len(pods)} pods cannot start: {reasons[0]}" if reasons else ""
+
+
+def _why_stuck(status: dict[str, Any]) -> str:
+    problems = [
+        condition
+        for condition in status.get("conditions", [])
+        if (condition["type"], condition["status"]) == ("PodScheduled", "False")
+    ]
+    for container in status.get("initContainerStatuses", []) + status.get("containerStatuses", []):
+        waiting = container.get("state", {}).get("waiting", {})
+        if waiting and waiting.get("reason") not in _STARTING:
+            problems.append(waiting)
+    return "; ".join(f"{found.get('reason')}: {found.get('message', '')}" for found in problems)
 
 
 def cancel(job: Job) -> None:

@@ -15,16 +15,18 @@ from typing import Annotated, Any
 import msgspec
 import yaml
 
-from parbo.submit.job import Job
+from parbo.submit.job import JOB_VARIABLE, Job
 from parbo.submit.kuberay import archive
+from parbo.submit.needs import Needs, Size
 from parbo.submit.ray_jobs.submission import TIME_TO_SAVE, entrypoint
 from parbo.submit.request import Request, check_variables
 
 VOLUME = PurePosixPath("/mnt/parbo")
 CODE = PurePosixPath("/mnt/code/code.zip")
 
-_DEFAULT_WORKERS = 4
-_DEFAULT_TRIAL_GB = 2
+_DEFAULT_WORKERS = 4  # few, since pods may be paid for and the user has named no number
+_DEFAULT_TRIAL_GB = 2  # a pod must have some limit, and this holds a small model
+_HEAD_CPUS = 2  # one for the driver, and one for Ray's own processes
 _RAY_GB = 1  # what a pod needs besides its trials
 
 Name = Annotated[str, msgspec.Meta(pattern=r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?\Z")]
@@ -32,6 +34,8 @@ Table = dict[str, Any]
 
 
 class Settings(msgspec.Struct):
+    """The `[kuberay]` table."""
+
     image: Annotated[str, msgspec.Meta(pattern=r"^\S+\Z")]
     volume: Name
     shared_volume: bool = False
@@ -49,6 +53,8 @@ class Settings(msgspec.Struct):
 
 @dataclass(frozen=True)
 class Manifest:
+    """The YAML to apply, and the job that it makes."""
+
     job: Job
     text: str
 
@@ -71,8 +77,9 @@ def render(request: Request) -> Manifest:
     metadata = {"name": name, "labels": {"app.kubernetes.io/managed-by": "parbo"}}
     if settings.namespace:
         metadata["namespace"] = settings.namespace
-    command = entrypoint("python", request.arguments(request.file.relative_to(root), study))
-    runtime_env = {"working_dir": f"file://{CODE}", "env_vars": TIME_TO_SAVE}
+    command = entrypoint("python", request.arguments(request.file.relative_to(root), study, root))
+    variables = TIME_TO_SAVE | {JOB_VARIABLE: request.key}
+    runtime_env = {"working_dir": f"file://{CODE}", "env_vars": variables}
     config_map = {
         "apiVersion": "v1",
         "kind": "ConfigMap",
@@ -92,18 +99,22 @@ def render(request: Request) -> Manifest:
             "rayClusterSpec": {
                 "rayVersion": importlib.metadata.version("ray"),
                 "authOptions": {"mode": "token"},  # the operator makes one, and keeps it a Secret
+                # KubeRay starts a job only when all its pods run. So there are no workers at first,
+                # and the autoscaler adds those that the driver asks for.
+                "enableInTreeAutoscaling": True,
                 "headGroupSpec": _head(settings, name),
                 "workerGroupSpecs": [_workers(settings, name, request)],
             },
         },
     }
-    where = {"namespace": settings.namespace, "context": settings.context}
-    job = Job("kuberay", name, str(study), {key: text for key, text in where.items() if text})
+    places = {"namespace": settings.namespace, "context": settings.context}
+    where = {key: text for key, text in places.items() if text}
+    job = Job("kuberay", name, str(study), where, key=request.key)
     return Manifest(job, f"{_yaml(config_map)}---\n{_yaml(ray_job)}")
 
 
 def _head(settings: Settings, name: str) -> Table:
-    container = _container("ray-head", settings, 2, settings.head_memory_gb)
+    container = _container("ray-head", settings, _HEAD_CPUS, settings.head_memory_gb)
     return {
         "rayStartParams": {"num-cpus": "0"},  # a trial must not starve the driver
         "template": _ray_pod(settings, name, container, settings.pod, with_volume=True),
@@ -111,21 +122,27 @@ def _head(settings: Settings, name: str) -> Table:
 
 
 def _workers(settings: Settings, name: str, request: Request) -> Table:
-    """A pod for each trial, or for as many as share one GPU."""
-    needs = dict(request.run.resources)
-    gpu = needs.pop("gpu", 0)
+    """A pod for each trial, for each of a trial's nodes, or for the trials that share one GPU."""
+    needs = Needs.of(request.run.resources)
     wanted = request.run.workers or _DEFAULT_WORKERS
-    trials = min(math.floor(1 / gpu + 1e-6), wanted) if 0 < gpu < 1 else 1
-    cpus = max(math.ceil(trials * needs.pop("cpu", 0)), 1)
-    gigabytes = trials * needs.pop("memory_gb", _DEFAULT_TRIAL_GB) + _RAY_GB
+    gpus = math.ceil(needs.gpu)
+    trials = int(min(needs.trials_in(Size(math.inf, gpus, math.inf)), wanted)) if gpus else 1
+    cpus = max(math.ceil(trials * needs.cpu), 1)
+    gigabytes = trials * (needs.memory_gb or _DEFAULT_TRIAL_GB) + _RAY_GB
     container = _container("ray-worker", settings, cpus, gigabytes)
-    if gpu:
-        container["resources"]["limits"]["nvidia.com/gpu"] = str(math.ceil(gpu))
-    pod, pods = settings.pod | settings.worker_pod, math.ceil(wanted / trials)
-    custom = {resource: str(math.ceil(trials * amount)) for resource, amount in needs.items()}
+    if gpus:
+        container["resources"]["limits"]["nvidia.com/gpu"] = str(gpus)
+    custom = {
+        resource: str(math.ceil(trials * amount))
+        for resource, amount in request.run.resources.items()
+        if resource not in Needs._fields
+    }
+    pod = settings.pod | settings.worker_pod
     return {
         "groupName": "trials",
-        **dict.fromkeys(("replicas", "minReplicas", "maxReplicas"), pods),
+        "replicas": 0,
+        "minReplicas": 0,
+        "maxReplicas": math.ceil(wanted / trials) * needs.nodes,
         "rayStartParams": {},
         **({"resources": custom} if custom else {}),
         "template": _ray_pod(settings, name, container, pod, with_volume=settings.shared_volume),

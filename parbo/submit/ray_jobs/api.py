@@ -13,13 +13,15 @@ from urllib.parse import quote
 from urllib.request import Request, urlopen
 
 from parbo.submit.job import Job, State
+from parbo.submit.needs import Size
 from parbo.submit.programs import Refused
 
-_SECONDS = 10
+_SECONDS = 10  # a dashboard that is up answers at once
+_MOST_NODES = 10_000  # the most that Ray lists
 
 
 class _NotFound(Refused):
-    pass
+    """The server knows no such path."""
 
 
 def token_file() -> Path:
@@ -45,6 +47,7 @@ def _token() -> str | None:
 
 
 def ask(address: str, path: str, method: str = "GET") -> dict[str, Any]:
+    """The answer of the dashboard at `address`, to a request with the cluster's token."""
     request = Request(f"{address}/api/{path}", method=method)
     if token := _token():
         request.add_unredirected_header("Authorization", f"Bearer {token}")
@@ -68,6 +71,21 @@ def ask(address: str, path: str, method: str = "GET") -> dict[str, Any]:
             f"no Ray Jobs API answers at {address} ({cause}); check that the cluster is up, "
             "and that this is its dashboard's port, usually 8265"
         ) from None
+
+
+def fixed_nodes(address: str) -> list[Size]:
+    """The live nodes that can run trials. Empty if an autoscaler might add others."""
+    try:
+        listed = ask(address, f"v0/nodes?limit={_MOST_NODES}")["data"]["result"]["result"]
+        report = ask(address, "cluster_status?format=1")["data"]["clusterStatus"]
+    except Refused:  # a gateway may pass on just the Jobs API; the driver then says what is missing
+        return []
+    nodes = [node for node in listed if node["state"] == "ALIVE"]
+    # With no autoscaler to name the kinds of node, Ray's report names each node by its id.
+    if not any(node["node_id"] in report for node in nodes):
+        return []
+    sizes = [Size.of_ray_node(node["resources_total"]) for node in nodes]
+    return [size for size in sizes if size.cpu]
 
 
 def _ask_about(job: Job, action: str = "", method: str = "GET") -> dict[str, Any]:

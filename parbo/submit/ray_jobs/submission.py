@@ -6,7 +6,6 @@ import importlib.util
 import logging
 import os
 import re
-import secrets
 import shlex
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -15,16 +14,20 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from parbo.submit.job import Job
+from parbo.submit.job import JOB_VARIABLE, Job
+from parbo.submit.needs import Needs
 from parbo.submit.programs import Refused
 from parbo.submit.ray_jobs import api
 from parbo.submit.request import Request, check_variables
+from parbo.submit.slurm import invitation
 
 # Ray's default leaves a driver 3 s between SIGTERM and SIGKILL.
 TIME_TO_SAVE = {"RAY_JOB_STOP_WAIT_TIME_S": "30"}
 
 
 class Settings(msgspec.Struct):
+    """The `[ray]` table."""
+
     address: str | None = None
     storage: str | None = None
     python: str = "python"
@@ -36,6 +39,8 @@ class Settings(msgspec.Struct):
 
 @dataclass(frozen=True)
 class Submission:
+    """What is sent to the Jobs API, and what a dry run prints."""
+
     address: str
     study: str
     entrypoint: str
@@ -43,6 +48,7 @@ class Submission:
 
 
 def entrypoint(python: str, arguments: list[str]) -> str:
+    """With exec, so that the driver itself gets the signal that stops the job."""
     return shlex.join(["exec", python, "-m", "parbo", *arguments])
 
 
@@ -55,41 +61,39 @@ def render(request: Request, address: str | None) -> Submission:
     ours = {
         "working_dir": str(root),
         "excludes": excludes,
-        "env_vars": TIME_TO_SAVE | settings.env_vars,
+        "env_vars": TIME_TO_SAVE | settings.env_vars | {JOB_VARIABLE: request.key},
     }
     for key in ours.keys() & settings.runtime_env.keys():
         raise ValueError(f"runtime_env has {key}; move it up, into [ray] itself")
+    arguments = request.arguments(request.file.relative_to(root), study, root)
     return Submission(
         _address(address or settings.address),
         str(study),
-        entrypoint(settings.python, request.arguments(request.file.relative_to(root), study)),
+        entrypoint(settings.python, arguments),
         settings.runtime_env | ours,
     )
 
 
 def _excludes(request: Request, root: Path, users: list[str]) -> list[str]:
-    from ray._private.runtime_env import packaging
+    """What the upload leaves out. Refuses the job if that is a file which it needs."""
+    from parbo.run.executors.ray import private
 
     def pattern(path: Path) -> str:
         return "/" + re.sub(r"([][*?\\ ])", r"\\\1", str(path.relative_to(root)))
 
-    excludes = ["parbo-runs/"]
+    excludes = ["parbo-runs/", invitation.NAME]
     for file in request.needed:
-        if "parbo-runs" in file.parent.relative_to(root).parts:  # a warm start, without its trials
+        if "parbo-runs" in file.parent.relative_to(root).parts:  # a journal, without its trials
             excludes += [f"!{pattern(file.parent)}", f"{pattern(file.parent)}/*"]
             excludes.append(f"!{pattern(file)}")
     kept = (request.folder, Path(os.path.abspath(api.token_file())))
     excludes += [*users, *(pattern(path) for path in kept if root in path.parents)]
 
-    sent: set[Path] = set()
     wanted = {path for file in request.needed for path in (file, *file.parents)}
-    rules = [lambda path: path not in wanted, packaging._get_excludes(root, excludes)]
-    reads_gitignore = os.environ.get("RAY_RUNTIME_ENV_IGNORE_GITIGNORE") != "1"
-    packaging._dir_travel(root, rules, sent.add, include_gitignore=reads_gitignore)
-    for file in sorted({*request.needed} - sent):
+    if missing := {*request.needed} - private.uploaded(root, excludes, wanted):
         raise ValueError(
-            f"the job needs {file}, which .gitignore, .rayignore or excludes keeps from being "
-            "sent; change that rule, or use a copy that it does not match"
+            f"the job needs {min(missing)}, which .gitignore, .rayignore or excludes keeps from "
+            "being sent; change that rule, or use a copy that it does not match"
         )
     return excludes
 
@@ -124,7 +128,7 @@ def _study_on_head(request: Request, storage: str | None) -> PurePosixPath:
     return study
 
 
-def submit(submission: Submission, name: str) -> Job:
+def submit(submission: Submission, request: Request) -> Job:
     address = submission.address
     if importlib.util.find_spec("aiohttp") is None:
         raise ValueError("Ray's Jobs client is not installed; run pip install 'ray[default]'")
@@ -132,13 +136,15 @@ def submit(submission: Submission, name: str) -> Job:
         api.ask(address, "version")  # Ray's client would wait for ever, and explain less
     except Refused as error:
         raise ValueError(str(error)) from None
+    if sizes := api.fixed_nodes(address):
+        Needs.of(request.run.resources).check_fit(sizes, f"the cluster at {address}")
 
     from ray.job_submission import JobSubmissionClient
 
     from parbo.run.executors.ray import local
 
     logging.getLogger("ray.dashboard.modules.dashboard_sdk").setLevel(logging.WARNING)
-    job_id = f"{name}-{secrets.token_hex(3)}"
+    job_id = f"{request.name}-{request.key[:6]}"
     try:
         with local.environment({"RAY_API_SERVER_ADDRESS": address}):  # it overrides an argument
             JobSubmissionClient().submit_job(
@@ -148,4 +154,4 @@ def submit(submission: Submission, name: str) -> Job:
             )
     except RuntimeError as error:
         raise ValueError(f"Ray refuses the job: {' '.join(str(error).split())[:600]}") from None
-    return Job("ray", job_id, submission.study, {"address": address})
+    return Job("ray", job_id, submission.study, {"address": address}, key=request.key)

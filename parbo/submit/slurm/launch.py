@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+import secrets
 import shutil
 import signal
 import subprocess
@@ -15,112 +16,99 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from parbo.errors import RunFailed
-from parbo.record import journal
 from parbo.record.claim import Claim
-from parbo.submit.job import Job, find_job
-from parbo.submit.slurm import controller
-from parbo.submit.slurm.allocation import Ray, ray_on
+from parbo.run.executors.ray import FIXED_CLUSTER
+from parbo.submit.job import JOB_VARIABLE, Job, find_job
+from parbo.submit.slurm import controller, invitation, progress, template
+from parbo.submit.slurm.allocation import Allocation, Process
+from parbo.submit.slurm.watch import Ended, Watch, this_job_id
 
 logger = logging.getLogger("parbo")
 
-_MARGIN_SECONDS = 60  # before the time limit; a quarter of a short job
-_ASK_SECONDS = 120  # between questions to Slurm, since a time limit can be changed
+_MARGIN_SECONDS = 60  # before the time limit: to save, to stop Ray and to requeue
 _SAVE_SECONDS = 20  # Slurm's default gives a job 30 s between SIGTERM and SIGKILL
+_BUSY_SECONDS = 20  # how long a job that is ending waits for a busy controller
 
 
-class _Ended(Exception):
-    """The job is told to end before its command has started."""
-
-
-class _Watch:
-    """Why the job must end: SIGUSR1, if it is out of time, or another signal."""
-
-    def __init__(self, job: Job) -> None:
-        self.signal: int | None = None
-        self._job = job = replace(job, where={})  # its name may be changed as it runs
-        self._margin = min(_MARGIN_SECONDS, controller.seconds_left(job) / 4)
-        self._ask_at = 0.0
-        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1):
-            signal.signal(number, self._handle)
-
-    @property
-    def out_of_time(self) -> bool:
-        return self.signal == signal.SIGUSR1
-
-    def must_end(self) -> bool:
-        # Slurm's own --signal comes up to a minute early, and only to a batch shell.
-        if self.signal is None and time.monotonic() >= self._ask_at:
-            left = 10.0
-            with suppress(OSError):  # a busy controller is no reason to end
-                left = controller.seconds_left(self._job) - self._margin
-            self._ask_at = time.monotonic() + min(left, _ASK_SECONDS)
-            if left <= 0:
-                self._handle(signal.SIGUSR1, None)
-        return self.signal is not None
-
-    def check(self) -> None:
-        if self.must_end():
-            raise _Ended
-
-    def _handle(self, number: int, frame: object) -> None:
-        if self.signal is None or self.out_of_time:
-            self.signal = number
-
-
-def launch(command: Sequence[str], study: Path | None, most_idle_requeues: int) -> int:
+def launch(
+    command: Sequence[str], study: Path | None, most_idle_requeues: int, interface: str | None
+) -> int:
     """Return the job's exit status. With the command's `study`, the job is requeued."""
-    job = _this_job(study)
-    if int(os.environ.get("SLURM_STEP_NUM_TASKS", "1")) > 1:
-        raise ValueError("each task would start its own Ray; drop the srun before `parbo with-ray`")
+    job_id = this_job_id("with-ray")
     if shutil.which(command[0]) is None:
         raise ValueError(f"there is no program {command[0]!r}; for a script, put python before it")
-    watch = _Watch(job)
+    watch = Watch(job_id, _MARGIN_SECONDS)
     if study is None:
-        return _run(command, job, watch)
+        return _run(command, None, interface, watch)
+    job = _record_of(job_id, study)
     study.mkdir(parents=True, exist_ok=True)
     job.save(study)
-    before, status = _finished_trials(study), 1
+    before, status, is_requeued = progress.of(study), 1, False
     try:
-        status = _run(command, job, watch)
-        if status and watch.out_of_time:
-            idle = 0 if _finished_trials(study) > before else job.idle_requeues + 1
-            job, status = replace(job, idle_requeues=idle), 1
-            job.save(study)
-            status = _requeue(job, most_idle_requeues)
+        exit_status = _run(command, study, interface, watch)
+        if exit_status and watch.out_of_time:
+            job = replace(job, idle_requeues=_idle_runs(job, before, progress.of(study)))
+            job.save(study)  # now, since the requeue may end this process
+            is_requeued = _requeue(job, most_idle_requeues, watch)
+            exit_status = 128 + signal.SIGTERM
+        status = exit_status
     finally:
         replace(job, exit_status=status).save(study)
+        if job.workers is not None and not is_requeued:
+            _dismiss_workers(job, watch)
     return status
 
 
-def _this_job(study: Path | None) -> Job:
-    if "SLURM_JOB_ID" not in os.environ:
-        raise ValueError("this is not a Slurm job; call it from a batch script, or use `parbo run`")
-    job_id, log = os.environ["SLURM_JOB_ID"], os.path.realpath("/dev/stderr")
-    where = {"name": os.environ.get("SLURM_JOB_NAME", "")}
-    earlier = find_job(study) if study else None
-    job = earlier if earlier and earlier.id == job_id else Job("slurm", job_id, str(study), where)
-    if study and job is not earlier and Claim(study).writer():
-        raise Claim(study).refusal()
+def _record_of(job_id: str, study: Path) -> Job:
+    """This job as `job.json` is to have it. That of a submitted job is there already."""
+    job = find_job(study)
+    if job is None or job.id != job_id:
+        if Claim(study).writer():
+            raise Claim(study).refusal()
+        workers = template.from_environment()
+        job = Job(
+            "slurm",
+            job_id,
+            str(study),
+            {"name": os.environ.get("SLURM_JOB_NAME", "")},
+            key=os.environ.get(JOB_VARIABLE, job_id),
+            workers=workers.name if workers else None,
+        )
+    log = os.path.realpath("/dev/stderr")
     return replace(job, log=log if os.path.isfile(log) else None, exit_status=None)
 
 
-def _finished_trials(study: Path) -> int:
-    return journal.read_history(study).finished if (study / journal.NAME).exists() else 0
-
-
-def _run(command: Sequence[str], job: Job, watch: _Watch) -> int:
+def _run(command: Sequence[str], study: Path | None, interface: str | None, watch: Watch) -> int:
+    has_workers = template.VARIABLE in os.environ
+    token = secrets.token_hex(32)
     try:
-        with ray_on(job.id, watch.check) as ray:
-            return _supervise(command, ray, watch)
-    except (_Ended, RunFailed):
+        with Allocation(watch.job.id, watch.check) as allocation:
+            head, ready = allocation.start_head(token, interface, runs_trials=not has_workers)
+            cluster = invitation.Invitation(ready.address, token, interface)
+            others = [host for host in allocation.shares if host != allocation.here]
+            allocation.start_nodes(others, cluster)
+            logger.warning("Ray is up on %s", allocation)
+            can_be_joined = study and allocation.enter_context(invitation.published(cluster, study))
+            if has_workers and not can_be_joined:
+                raise ValueError(
+                    f"the file system of {study} lets others read every file, so the workers' "
+                    "token cannot be kept there; use another path, or drop jobs"
+                )
+            environment = allocation.environment | ready.variables | {"RAY_ADDRESS": ready.address}
+            if has_workers:
+                environment[template.VARIABLE] = os.environ[template.VARIABLE]
+            else:
+                environment[FIXED_CLUSTER] = "1"
+            return _supervise(subprocess.Popen(command, env=environment), head, watch)
+    except (Ended, RunFailed):
         if watch.signal is None:
             raise
         return 128 + (signal.SIGTERM if watch.out_of_time else watch.signal)
 
 
-def _supervise(command: Sequence[str], ray: Ray, watch: _Watch) -> int:
-    process = subprocess.Popen(command, env=ray.environment)
-    while process.poll() is None and ray.head.poll() is None and not watch.must_end():
+def _supervise(process: Process, head: Process, watch: Watch) -> int:
+    """Wait for the command, or make it save and stop. Return its status as a shell would."""
+    while process.poll() is None and head.poll() is None and not watch.must_end():
         time.sleep(0.1)
     if process.poll() is None:
         if watch.out_of_time:
@@ -134,18 +122,46 @@ def _supervise(command: Sequence[str], ray: Ray, watch: _Watch) -> int:
     return process.returncode if process.returncode >= 0 else 128 - process.returncode
 
 
-def _requeue(job: Job, most_idle_requeues: int) -> int:
+def _idle_runs(job: Job, before: progress.Progress, after: progress.Progress) -> int:
+    """How many of the job's runs in a row have got nowhere, with this one."""
+    if after.is_beyond(before):
+        return 0
+    has_waited_for_workers = job.workers is not None and after.starts == before.starts
+    return job.idle_requeues if has_waited_for_workers else job.idle_requeues + 1
+
+
+def _requeue(job: Job, most_idle_requeues: int, watch: Watch) -> bool:
+    """False if the job is being cancelled, which a requeue would undo."""
     if job.idle_requeues > most_idle_requeues:
         raise RunFailed(
-            f"no trial has finished in the job's last {job.idle_requeues} runs, so it is not "
-            "requeued; give it more time than a trial needs, and submit again"
+            f"no trial has finished in the job's last {job.idle_requeues} runs, or reported a new "
+            "step, so it is not requeued; give it more time than a trial needs, and submit again"
         )
-    if (
-        replace(job, where={}).state().name == "RUNNING"
-    ):  # requeueing would also revive a job that was just cancelled
-        try:
-            controller.requeue(job)
-        except OSError as error:
-            raise RunFailed(f"cannot requeue the job ({error}); submit again to resume") from None
+
+    def requeue() -> bool:
+        if is_running := watch.job.state().name == "RUNNING":
+            controller.requeue(watch.job)
+        return is_running
+
+    try:
+        is_requeued = controller.patiently(requeue, _BUSY_SECONDS)
+    except OSError as error:
+        raise RunFailed(f"cannot requeue the job ({error}); submit again to resume") from None
+    if is_requeued:
         logger.warning("the job is requeued, and will resume the study")
-    return 128 + signal.SIGTERM
+    return is_requeued
+
+
+def _dismiss_workers(job: Job, watch: Watch) -> None:
+    """Unless Slurm has requeued this job: then they keep their places in the queue."""
+    here = replace(job, where={})
+
+    def dismiss() -> None:
+        earlier_restarts = int(os.environ.get("SLURM_RESTART_COUNT", "0"))
+        if watch.signal is None or controller.restarts(here) == earlier_restarts:
+            controller.cancel_workers(here)
+
+    try:
+        controller.patiently(dismiss, _BUSY_SECONDS)
+    except OSError as error:
+        logger.warning("cannot cancel the worker jobs (%s); the first to notice will", error)
