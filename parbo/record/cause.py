@@ -66,7 +66,7 @@ def cause_of_text(text: str, kind: Kind = "told") -> Cause:
     text = clean_text(text)
     if exceptions := exceptions_in(text):
         return _cause_of_exceptions(exceptions, "raised" if kind == "told" else kind)
-    return Cause(kind, _complaint(text, is_told=kind == "told")[:_LONGEST_SUMMARY])
+    return Cause(kind, _cut(_complaint(text, is_told=kind == "told"), _LONGEST_SUMMARY))
 
 
 def _cause_of_exceptions(exceptions: list[Raised], kind: Kind) -> Cause:
@@ -79,8 +79,8 @@ def _cause_of_exceptions(exceptions: list[Raised], kind: Kind) -> Cause:
     distinct = list({(raised.type, raised.place): raised for raised in members}.values())
     if len(distinct) > _MOST_EXCEPTIONS:  # the two ends of a chain say most
         distinct = [*distinct[: _MOST_EXCEPTIONS - 1], distinct[-1]]
-    lines = dict.fromkeys(f"{r.type}: {r.message}".removesuffix(": ") for r in distinct)
-    summary = joiner.join(line[: _LONGEST_SUMMARY // len(lines)] for line in lines)
+    lines = dict.fromkeys(map(str, distinct))
+    summary = joiner.join(_cut(line, _LONGEST_SUMMARY // len(lines)) for line in lines)
     types = ", ".join(dict.fromkeys(raised.type for raised in distinct))
     places = "; ".join(dict.fromkeys(raised.place for raised in distinct if raised.place))
     return Cause(kind, summary, types, places)
@@ -95,3 +95,7 @@ def _complaint(text: str, is_told: bool) -> str:
     # With no such line, a person has begun with the point, and a program has ended with it.
     start = complaints[-1] if complaints else 0 if is_told else -1
     return " ".join(lines[start:])
+
+
+def _cut(line: str, length: int) -> str:
+    return line if len(line) <= length else f"{line[: length - 1]}…"

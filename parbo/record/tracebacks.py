@@ -19,7 +19,7 @@ _BREAK = re.compile(
     re.MULTILINE,
 )
 _FRAME = re.compile(r'( *)  File "(.*)", line (\d+)(?:, in (.*))?')
-_HEAD = re.compile(r"([A-Za-z_][\w.<>()]*)(?::|$) ?(.*)")
+_HEAD = re.compile(r"([^\W\d][\w.<>()]*)(?::|$) ?(.*)")
 _NAME_OF_EXCEPTION = re.compile(r"[\w.]*(Error|Exception)")
 _GROUP = re.compile(r"\(\d+ sub-exceptions?\)")
 _LIBRARY = re.compile(r"-packages/|/lib(64)?/python3|^<frozen ")
@@ -32,6 +32,10 @@ class Raised(NamedTuple):
     type: str
     message: str  # on one line
     place: str
+
+    def __str__(self) -> str:
+        name = self.type.rpartition(".")[2]
+        return f"{name}: {self.message}" if self.message else name
 
     @property
     def is_group(self) -> bool:

@@ -12,7 +12,10 @@ function placeOf(column, cell) {
 
 // An ordinal goes as it is listed. Otherwise numbers come before text.
 function compareCells(column, a, b) {
-  const [first, second] = [a, b].map((cell) => placeOf(column.is_ordinal ? column : {}, cell));
+  if (a === b) return 0;
+  const scale = column.is_ordinal ? column : {};
+  const first = placeOf(scale, a);
+  const second = placeOf(scale, b);
   if (first !== null && second !== null) return first - second;
   return (first === null) - (second === null) || collator.compare(a, b);
 }

@@ -1,7 +1,7 @@
 // Parallel coordinates: a line per trial, across an axis for each parameter and goal.
 // Plotly's own need WebGL and eval, which remote desktops and this page's policy do not give.
 
-const MOST_AXES = 24;
+const MOST_PARAMETERS = 30;
 const MOST_LINES = 2000; // of those that the filter keeps, and again of the others
 const MOST_TICKS = 9;
 const NO_VALUE = -0.12; // where a line passes an axis that it has no value for; 0 is the bottom
@@ -81,11 +81,16 @@ function drawParallel(kept) {
   const axesOf = (role) => columns.flatMap((column, index) =>
     (column.role === role ? makeAxis(column, index, rows) : []));
   if (parallel.rows !== rows) { // not at each move of a brush
-    const goals = axesOf("goal");
-    parallel.axes = [...axesOf("param").slice(0, MOST_AXES - goals.length), ...goals];
+    parallel.axes = [...axesOf("param").slice(0, MOST_PARAMETERS), ...axesOf("goal")];
   }
   Object.assign(parallel, { rows, kept });
   $("parallel").hidden = parallel.axes.length < 2;
+  const params = columns.filter(({ role, is_empty }) => role === "param" && !is_empty).length;
+  patch(
+    $("left-out"),
+    kept.length > MOST_LINES && " It draws a sample of the trials.",
+    params > MOST_PARAMETERS && ` It has the first ${MOST_PARAMETERS} of ${params} parameters.`,
+  );
   patch($("axes"), ...parallel.axes.map(axisElement));
   patch($("brushes"), ...columns.filter((column) => brushes.has(columnKey(column))).map(brushButton));
   drawLines();
@@ -137,17 +142,18 @@ function drawLines() {
   };
 
   const isKept = new Set(kept);
-  const inState = (...states) => kept.filter((row) => states.includes(row[1].split(" ")[0]));
-  const faintness = Math.min(Math.sqrt(100 / Math.min(kept.length, MOST_LINES)), 1); // or a crowd is a blot
+  const drawn = thinned(rows.filter((row) => isKept.has(row)), MOST_LINES); // whatever the order
+  const inState = (from, ...states) => from.filter((row) => states.includes(row[1].split(" ")[0]));
+  const faintness = Math.min(Math.sqrt(100 / drawn.length), 1); // or a crowd is a blot
   for (const row of thinned(rows.filter((row) => !isKept.has(row)), MOST_LINES)) stroke(row, "line", 0.5);
-  const others = inState("pruned", "infeasible", "excluded", "running", "asked", "unfinished", "waiting");
-  for (const row of thinned(others, MOST_LINES)) stroke(row, "muted", 0.3 * faintness);
-  for (const row of thinned(inState("failed"), MOST_LINES)) stroke(row, "red", 0.4 * faintness);
+  const others = inState(drawn, "pruned", "infeasible", "excluded", "running", "unfinished", "waiting");
+  for (const row of others) stroke(row, "muted", 0.3 * faintness);
+  for (const row of inState(drawn, "failed")) stroke(row, "red", 0.4 * faintness);
   const goal = study.table.columns.findIndex(({ role }) => role === "goal");
   const { sign } = study.table.columns[goal];
-  const worstFirst = thinned(inState("done", "imported"), MOST_LINES).sort((a, b) => sign * (b[goal] - a[goal]));
+  const worstFirst = inState(drawn, "done", "imported").sort((a, b) => sign * (b[goal] - a[goal]));
   worstFirst.forEach((row, rank) => stroke(row, "blue", (0.15 + 0.7 * ((rank + 1) / worstFirst.length) ** 3) * faintness));
-  for (const row of thinned(inState("best", "front"), MOST_LINES)) stroke(row, "best", 0.9, 2);
+  for (const row of thinned(inState(kept, "best", "front"), MOST_LINES)) stroke(row, "best", 0.9, 2);
 }
 
 // Dragging along an axis keeps a range of it, and a click on the axis lets it go.

@@ -1,7 +1,7 @@
 // The table of trials: filtered, sorted, and shown a page at a time.
 
 const PAGE_ROWS = 20;
-const table = { sortKey: "id trial", isDescending: true, first: 0 };
+const table = { sortKey: "id trial", isDescending: true, first: 0, sorted: [] };
 
 // A parameter and a metric may share a name, and new metrics move the columns after them.
 const columnKey = ({ role, name }) => `${role} ${name}`;
@@ -9,6 +9,7 @@ const columnKey = ({ role, name }) => `${role} ${name}`;
 function sortBy(key) {
   table.isDescending = table.sortKey === key && !table.isDescending;
   table.sortKey = key;
+  sortRows();
   turnTo(0);
 }
 
@@ -17,9 +18,10 @@ function turnTo(first) {
   drawTrials();
 }
 
-function sorted(rows, columns) {
+function sortRows() {
+  const { columns, rows } = study.table;
   const index = Math.max(columns.findIndex((column) => columnKey(column) === table.sortKey), 0);
-  return rows.toSorted(({ [index]: a }, { [index]: b }) => {
+  table.sorted = rows.toSorted(({ [index]: a }, { [index]: b }) => {
     if (a === null || b === null) return (a === null) - (b === null); // empty cells come last
     return compareCells(columns[index], a, b) * (table.isDescending ? -1 : 1);
   });
@@ -34,10 +36,11 @@ function followRowInUse(rows) {
 }
 
 function drawTrials({ isUpdate = false } = {}) {
-  const { columns, rows: all } = study.table;
+  const { columns } = study.table;
+  if (isUpdate) sortRows();
   const { tests, unknown } = parseFilter($("filter").value, columns);
   tests.push(...brushTests(columns));
-  const rows = sorted(all.filter((row) => tests.every((passes) => passes(row))), columns);
+  const rows = table.sorted.filter((row) => tests.every((passes) => passes(row)));
   if (isUpdate) followRowInUse(rows);
   if (table.first >= rows.length) table.first = Math.max(rows.length - PAGE_ROWS, 0);
   const page = rows.slice(table.first, table.first + PAGE_ROWS);
