@@ -52,4 +52,5 @@ class Reader:
 
     def data_with_trials(self) -> bytes:
         """For a page that has no server to ask."""
-        return encode(self._overview | {"views": views_to_write(*self._latest)})
+        views = views_to_write(*self._latest)
+        return encode(self._overview | {"written_at": time.time(), "views": views})

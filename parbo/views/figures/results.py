@@ -84,20 +84,22 @@ def progress(history: History) -> Section:
         steps += [(history.next_id - 1, value) for _, value in steps[-1:]]
         x, y = [at for at, _ in steps], [value for _, value in steps]
         traces = [
+            _level_of_default(history, goal),
             *_all_dots(groups, None, goal),
             style.line("best so far", x, y, color=style.ORANGE, shape="hv") | {"hoverinfo": "skip"},
             _dots("best", leaders[-1:], None, goal, **style.BEST) | {"showlegend": False},
         ]
-        if (default := history.default_trial) is not None and default.state == "done":
-            level = [default.metrics[goal]] * 2
-            line = style.line(
-                "default", [0, history.next_id - 1], level, color=style.GREY, dash="dot"
-            )
-            traces.insert(0, line | {"hoverinfo": "skip"})
         across = style.axis("trial", tickformat=",d", dtick=1 if history.next_id < 8 else None)
         figure = style.figure(traces, across, _goal_axis(history, groups, goal), 340)
         figures[figure_name(history, "progress", goal)] = figure
     return Section("progress", "Progress", _trend(history, contenders), figures=figures)
+
+
+def _level_of_default(history: History, goal: str) -> Trace:
+    default, x, y = history.default_trial, [], []
+    if default is not None and default.state == "done":
+        x, y = [0, history.next_id - 1], [default.metrics[goal]] * 2
+    return style.line("default", x, y, color=style.GREY, dash="dot") | {"hoverinfo": "skip"}
 
 
 def _trend(history: History, contenders: list[Trial]) -> str:

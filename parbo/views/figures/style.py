@@ -88,7 +88,8 @@ def value_axis(goal: str, sign: int, values: Sequence[float]) -> dict[str, Any]:
 def figure(
     traces: list[Trace], x: dict[str, Any], y: dict[str, Any], height: int = 320, **layout: Any
 ) -> Figure:
-    traces = [trace for trace in traces if len(trace["x"])]
+    """Traces without points are left out. Each keeps its identity when others come and go."""
+    traces = [trace | {"uid": f"trace{at}"} for at, trace in enumerate(traces) if len(trace["x"])]
     base = {
         "xaxis": x,
         "yaxis": y,
@@ -97,6 +98,7 @@ def figure(
         "font": {"family": "system-ui, sans-serif", "size": 12, "color": "#737d8c"},
         "paper_bgcolor": "rgba(0,0,0,0)",
         "plot_bgcolor": "rgba(0,0,0,0)",
+        "modebar": {"bgcolor": "rgba(0,0,0,0)", "color": GREY, "activecolor": BLUE},
         "hovermode": "closest",
         "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},
         "uirevision": "kept",  # so that a live update leaves alone what the reader has hidden

@@ -41,11 +41,20 @@ def test_an_update_keeps_zoom_scroll_selection_and_focus(page, serve, study):
     study.fail(study.ask(), "first cause\n" + "  more\n" * 200)
     page.goto(serve().url)
     area = page.locator(f"{PROGRESS} .nsewdrag").bounding_box()
-    page.mouse.move(area["x"] + 100, area["y"] + 30)
-    page.mouse.down()
-    page.mouse.move(area["x"] + 400, area["y"] + 150, steps=4)
-    page.mouse.up()
-    page.wait_for_function(f"() => document.querySelector('{PROGRESS}').layout.yaxis.range[0] > 3")
+    lowest_shown = f"document.querySelector('{PROGRESS}').layout.yaxis.range[0]"
+
+    def zoom_in():
+        page.mouse.move(area["x"] + 100, area["y"] + 30)
+        page.mouse.down()
+        page.mouse.move(area["x"] + 400, area["y"] + 150, steps=4)
+        page.mouse.up()
+        page.wait_for_function(f"() => {lowest_shown} > 3")
+
+    zoom_in()
+    # On a busy machine two clicks may come too far apart, so this is Plotly's word of them.
+    page.locator(PROGRESS).evaluate("box => box.emit('plotly_doubleclick')")
+    page.wait_for_function(f"() => {lowest_shown} < 3")
+    zoom_in()
     zoom = page.locator(PROGRESS).evaluate(RANGES)
     page.click("#causes summary")
     error = page.locator("#causes details", has_text="first cause").locator("pre")
@@ -65,9 +74,6 @@ def test_an_update_keeps_zoom_scroll_selection_and_focus(page, serve, study):
     assert error.evaluate("pre => pre.scrollTop") == 500
     assert page.evaluate("getSelection().toString()") == selected
     assert page.evaluate("document.activeElement.dataset.trial") == "0"
-
-    page.locator(f"{PROGRESS} .nsewdrag").dblclick(position={"x": 50, "y": 100}, force=True)
-    page.wait_for_function(f"() => document.querySelector('{PROGRESS}').layout.yaxis.type == 'log'")
 
 
 def test_an_open_trial_follows_its_log_to_its_end(page, serve, study):

@@ -209,13 +209,12 @@ def test_the_keyboard_stops_only_on_what_can_be_seen(page, table):
     assert any("modebar-btn" in stop for stop in stops)
 
 
-@pytest.mark.parametrize("width", [700])
-def test_no_ticks_overprint_on_log_axes_of_any_length(page, open_written, width):
+def test_no_ticks_overprint_on_log_axes_of_any_length(page, open_written):
     ratios = [1.3, 3, 6, 9, 12, 30, 60, 100, 130, 1e3, 1e8]
     space = {f"p{ratio}": parbo.Float(1.1e-3, 1.1e-3 * ratio, log=True) for ratio in ratios}
     with parbo.Study(space, sampler="random", seed=0, path="study") as study:
         drive(study, lambda params: params["p12"] ** 1.2, 12)
-    page.set_viewport_size({"width": width, "height": 4000})
+    page.set_viewport_size({"width": 700, "height": 4000})
     open_written()
     for name in ["map", *(f"effect.{name}" for name in space)]:
         ticks = page.locator(f'[data-name="{name}"] .xtick text')

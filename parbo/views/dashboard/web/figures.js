@@ -64,10 +64,12 @@ function drawFigure(box) {
 // The timeline goes from seconds to minutes and hours as a study grows, and says so in `meta`.
 const unitOf = (layout, axis) => layout.meta?.units?.[axis] ?? 1;
 
-// Plotly forgets a zoom when the figure's own range changes, as it does with each new best.
+// Plotly would forget a zoom when the figure's own range changes, as with each new best.
+// So its own memory of the axes is turned off, and the zoom is put into the layout here.
 function zoomedLayout({ figure, zoom }) {
   const layout = structuredClone(figure.layout); // Plotly writes into it
   delete layout.height; // it fills its box
+  for (const axis of AXES) layout[axis].uirevision = false;
   for (const [axis, { range, type }] of Object.entries(zoom)) {
     const ends = range?.map((end) => end / unitOf(layout, axis));
     Object.assign(layout[axis], { type, range: ends, autorange: !range });

@@ -13,11 +13,12 @@ const contact = { tag: "", heardAt: new Date(), trouble: "" };
 function drawHeader() {
   const { name, state, status, aim, facts, share } = study;
   const { trouble, heardAt } = contact;
+  const written = !isLive && `as of ${new Date(1000 * study.written_at).toLocaleString()}`;
   document.title = `${name} · parbo`;
-  document.body.classList.toggle("stale", Boolean(trouble));
+  document.body.classList.toggle("stale", Boolean(trouble) || !isLive);
   patch($("name"), name);
   patch($("state"), trouble ? badge("offline", "no answer") : badge(state));
-  patch($("facts"), [aim, ...facts, !trouble && status].filter(Boolean).join("  ·  "));
+  patch($("facts"), [aim, ...facts, !trouble && status, written].filter(Boolean).join("  ·  "));
   const warning = `This page shows the study as it was at ${heardAt.toLocaleTimeString()}: ${trouble}`;
   patch($("offline"), trouble ? warning : null);
   Object.assign($("share"), { hidden: share === null || Boolean(trouble), value: share ?? 0 });
@@ -88,7 +89,7 @@ function draw() {
 
 async function ask(path, headers = {}) {
   const response = await fetch(path, { headers, signal: AbortSignal.timeout(GIVE_UP_MS) }).catch(() => {
-    throw new Error("its server is out of reach. Is `parbo dashboard` still running?");
+    throw new Error("its server is out of reach. Is parbo dashboard still running?");
   });
   if (response.status >= 400) throw new Error(await response.text());
   return response;
