@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from parbo.study.study import load as load
     from parbo.views.notebook import figures as figures
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Names load on first use, so that the command line and Ray's workers import only what they need.
 _NAMES = {

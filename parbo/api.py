@@ -35,8 +35,6 @@ from parbo.study.study import Study, checked_for_queue
 from parbo.usercode import version as versions
 from parbo.views.progress import Progress
 
-OPTIONS = list(RunOptions.__struct_fields__)
-
 _Keywords = ParamSpec("_Keywords")
 
 

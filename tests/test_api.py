@@ -161,7 +161,7 @@ def test_a_local_ray_is_sized_to_the_allocation(limit, monkeypatch):
         raise InterruptedError(options["num_cpus"], options["_memory"])
 
     monkeypatch.setattr(local, "init", init)
-    monkeypatch.setattr(local, "get_num_cpus", lambda **options: 128)
+    monkeypatch.setattr(local.private, "machine_cpus", lambda: 128)
     cores = {0} if limit == "affinity" else range(128)
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: cores)
     monkeypatch.setenv("SLURM_CPUS_ON_NODE", "1" if limit == "slurm" else "128")

@@ -68,6 +68,7 @@ def _reraise_if_users(error: Exception) -> None:
         by_hand.tell,
         submit.submit,
         submit.with_ray,
+        submit.join,
         jobs.logs,
     ],
     context_settings={"help_option_names": ["-h", "--help"]},

@@ -11,6 +11,7 @@ from typing import Any
 
 import click
 
+from parbo.cli import jobs
 from parbo.cli.arguments import flags
 from parbo.run.interrupts import EXIT_CODES
 
@@ -31,11 +32,15 @@ def run(file: Path, as_json: bool, **overrides: Any) -> None:
       parbo run sweep.toml --quiet --json | jq .best.params
     """
     from parbo.sweep import file as sweep
-    from parbo.views.text import status_data, status_text
+    from parbo.views.summary import status_data
+    from parbo.views.text import status_text
 
+    given = {name: value for name, value in overrides.items() if value not in (None, ())}
     with redirect_stdout(sys.stderr):  # standard output is for the result
-        study = sweep.read(file).run(**{k: v for k, v in overrides.items() if v not in (None, ())})
+        study = sweep.read(file).run(companions=jobs.companions(), **given)
     facts = study.history, None, time.time()
-    data = status_data(*facts) | {"path": str(study.path)}
-    click.echo(json.dumps(data, indent=2) if as_json else status_text(*facts))
+    if as_json:
+        click.echo(json.dumps(status_data(*facts) | {"path": str(study.path)}, indent=2))
+    else:
+        click.echo(status_text(*facts))
     sys.exit(EXIT_CODES.get(study.stop_reason or "", 0))

@@ -25,11 +25,15 @@ def status(folder: Path, as_json: bool) -> None:
     """
     from parbo.record.claim import Claim
     from parbo.record.journal import read_history
-    from parbo.views.text import status_data, status_text
+    from parbo.views.summary import status_data
+    from parbo.views.text import status_text
 
     text, data = jobs.report(folder)
     if data.get("state") != "submitted":  # else its journal is yet to come, or on the cluster
         writer = Claim(folder).writer()  # first, or a run that ends just now would look killed
         facts = read_history(folder), writer, time.time()
-        text, data = f"{status_text(*facts)}\n{text}".rstrip(), status_data(*facts) | data
+        if as_json:
+            data = status_data(*facts) | data
+        else:
+            text = f"{status_text(*facts)}\n{text}".rstrip()
     click.echo(json.dumps(data, indent=2) if as_json else text)

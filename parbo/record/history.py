@@ -134,10 +134,6 @@ class History:
         return self.runs.latest
 
     @property
-    def run_starts(self) -> list[tuple[float, float]]:
-        return self.runs.starts
-
-    @property
     def stop_reason(self) -> str | None:
         return self.runs.stop_reason
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from parbo.record.events import Definition
+from parbo.space.regrouping import Rejoined, taken_apart
 from parbo.space.space import Params, Space
 
 
@@ -12,7 +13,7 @@ class RecordedParams:
     """`latest` is the definition of `space`. A replay passes the earlier ones to `follow`."""
 
     def __init__(self, space: Space, latest: Definition) -> None:
-        self._space = space
+        self._space, self._latest = space, latest.space
         self._assumed, self._renamed = latest.assumed, latest.renamed
         default = space.default_params()
         self._default = None if default is None else repr(space.store(default))
@@ -20,11 +21,13 @@ class RecordedParams:
 
     def follow(self, definition: Definition) -> None:
         """Take the fixed values for the records that come next."""
-        tables = definition.space
+        tables = taken_apart(definition.space, self._latest)
         self._template = {name: table.get("fixed") for name, table in tables.items()}
         self._optional = [name for name, table in tables.items() if "when" in table]
         self._added = {name: form for name, form in self._assumed.items() if name not in tables}
         self._ever_searched |= {name for name, table in tables.items() if "fixed" not in table}
+        self._rejoined = Rejoined(tables, self._space)
+        self._ever_searched |= self._rejoined.once_searched
 
     def restore(self, searched: dict[str, Any]) -> Params:
         forms = self._template | searched  # the template also gives the order
@@ -34,7 +37,7 @@ class RecordedParams:
         for name, new_forms in self._renamed.items():
             if isinstance(form := forms.get(name), dict):
                 forms[name] = new_forms.get(form["python"], form)
-        params = self._space.restore(forms)
+        params = self._rejoined.join(self._space.restore(forms))
         return self._with_added(params) if self._added else params
 
     def _with_added(self, params: Params) -> Params:

@@ -90,11 +90,3 @@ def error_text(text: str) -> str:
     """An error cut to a size that every failed trial can afford. Its cause is at either end."""
     half = _LONGEST_ERROR // 2
     return clean_text(text if len(text) <= 2 * half else f"{text[:half]}\n...\n{text[-half:]}")
-
-
-def cause_of(error: str) -> str:
-    """The one line of an error that says what went wrong."""
-    lines = error.strip().splitlines() or [""]
-    frames = [index for index, line in enumerate(lines) if line.startswith('  File "')]
-    after_stack = lines[frames[-1] :] if frames else lines
-    return next((line for line in after_stack if line and not line.startswith(" ")), lines[-1])

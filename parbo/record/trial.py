@@ -63,9 +63,3 @@ def trial_seed(study_seed: int, trial_id: int) -> int:
     """Distinct within a study, and below 2**31, which every library accepts."""
     start = int.from_bytes(hashlib.sha256(str(study_seed).encode()).digest()[:4])
     return (start + trial_id * 2654435761) % 2**31  # an odd multiplier repeats no residue
-
-
-def __getattr__(name: str) -> Any:
-    from parbo.record import events
-
-    return getattr(events, name)

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from parbo import checks
 from parbo.record.events import Definition, Drop, Event, Note, Record
 from parbo.record.history import History
+from parbo.space.regrouping import taken_apart
 from parbo.space.space import Space
 from parbo.study import format_1
 from parbo.usercode import version
@@ -86,7 +87,12 @@ def _unfinished_trials(history: History, is_new_version: bool, now: float) -> li
     return events
 
 
+def _comparable(definition: Definition, other: Definition) -> Definition:
+    return replace(definition, space=taken_apart(definition.space, other.space))
+
+
 def _fixed_changes(old: Definition, new: Definition) -> list[str]:
+    old, new = _comparable(old, new), _comparable(new, old)
     was, now = format_1.fixed_forms(old, new.renamed), format_1.fixed_forms(new, {})
     return [
         f"the fixed value {name!r} has changed (from "
@@ -141,6 +147,7 @@ def _refuse_conflicts(history: History, new: Definition) -> None:
             raise ValueError(
                 f"its results lack the metric {name!r} of a new constraint; remove that, {remedy}"
             )
+    old, new = _comparable(old, new), _comparable(new, old)
     if old.space.keys() == new.space.keys():
         return
     results = [space.flat(trial.params) for trial in done]
