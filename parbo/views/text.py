@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from parbo import checks
+from parbo.record.events import Note
 from parbo.record.history import History
 from parbo.record.trial import Trial
 from parbo.views import summary
@@ -155,6 +156,12 @@ def set_apart_texts(history: History) -> list[str]:
 
 def trust_pairs(history: History) -> list[tuple[str, str]]:
     return [(printable(hint), f"{trust:.0%}") for hint, trust in history.trust.items()]
+
+
+def note_text(note: Note) -> str:
+    """The notes on jobs and versions name their subjects themselves."""
+    subject = {"node": f"{note.subject} is set aside: ", "retry": f"trial {note.subject}: "}
+    return subject.get(note.topic, "") + note.text
 
 
 def jobs_text(history: History) -> str:

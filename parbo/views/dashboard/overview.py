@@ -90,8 +90,7 @@ def _events(history: History, is_live: bool) -> dict[str, Any]:
         "text": words,
         "warning": f"Set aside, and given no more trials: {aside}" if aside else "",
         "rows": [
-            (number, note.at, note.topic, f"{note.subject} {note.state}".strip(), note.text)
-            for number, note in reversed(latest)
+            (number, note.at, note.topic, text.note_text(note)) for number, note in reversed(latest)
         ],
     }
 

@@ -110,6 +110,8 @@ def _notes(history: History, trial: Trial, lacks_logs: bool) -> list[str]:
         notes.append(
             "Its result stands while it runs again. The curve and the log are the new ones."
         )
+    retries = [note for note in summary.notes(history, "retry") if note.subject == str(trial.id)]
+    notes += [text.note_text(note) for note in retries if note.at >= (trial.ended or 0)]
     if lacks_logs and trial.node:
         notes.append("A written page holds logs only for failed and leading trials.")
     return notes

@@ -19,18 +19,20 @@ from parbo.views.figures.style import Figure, Section
 if TYPE_CHECKING:
     from parbo.views.analysis import Analysis
 
-_FEWEST_RESULTS = 8
-_MOST_FULL_CURVES = 50
-_MOST_BARS = 20
-_MOST_CURVES = 12
-_CURVE_POINTS = 41
+_FEWEST_RESULTS = 8  # with fewer, a model says little more than its prior
+_MOST_FULL_CURVES = 50  # enough for a median
+_LEAST_AGREEMENT = 0.5  # a rank correlation; below it, a third of all pairs are in the wrong order
 _FEWEST_FOR_MAP = 4  # values; a parameter with fewer says all in its curve
+_CURVE_POINTS = 41  # enough to look smooth
+# As much as fits in a small figure, and as many figures as fit on a screen.
+_MOST_BARS = 20
 _MOST_TICKS = 12
-_LEAST_AGREEMENT = 0.5
-_HEIGHT = 250
+_MOST_CURVES = 12
+_HEIGHT = 250  # pixels
 
 
 def sections(history: History) -> list[Section]:
+    """One for each goal."""
     done = [trial for trial in history.trials.values() if trial.state == "done"]
     trials = [
         replace(trial, params=history.space.flat(trial.params))
@@ -60,7 +62,9 @@ def _projected(history: History, done: list[Trial]) -> list[Trial]:
     projected = []
     for trial in history.trials.values():
         if trial.state == "pruned" and trial.value is not None:
-            value = max(trial.value + gain(history.curves[trial.id][-1][0]), best, key=history.loss)
+            last_step, _ = history.curves[trial.id][-1]
+            # It was judged hopeless, so it is not taken to end better than the best.
+            value = max(trial.value + gain(last_step), best, key=history.loss)
             projected.append(replace(trial, metrics={history.goal: value}))
     return projected
 
@@ -79,6 +83,7 @@ def _section(history: History, goal: str, trials: list[Trial]) -> Section:
 
     analysis = Analysis(history, goal, trials)
     sign = history.goals.signs[goal]
+    # The best comes first, since the curves and the map pass through it.
     trials.sort(key=lambda t: (t.state != "done", not history.may_lead(t), sign * t.metrics[goal]))
     draw = _Drawing(history, goal, analysis)
     figures = {"importance": draw.importance()}
@@ -104,6 +109,8 @@ def _section(history: History, goal: str, trials: list[Trial]) -> Section:
 
 
 class _Drawing:
+    """Draws the analysis of one goal. An anchor is the trial whose other values are held."""
+
     def __init__(self, history: History, goal: str, analysis: Analysis) -> None:
         self._kinds, self._goal, self._analysis = history.space.searched, goal, analysis
         self._sign = history.goals.signs[goal]
@@ -164,7 +171,8 @@ class _Drawing:
         is_smooth = all(isinstance(kind, Float | Int) for kind in kinds)
         # Colours go to the better part, where the differences are small and matter.
         worst_shown = self._sign * np.quantile(self._sign * mean, 0.8)
-        ends = sorted([(self._sign * np.min(self._sign * mean)).item(), worst_shown.item()])
+        best_shown = self._sign * np.min(self._sign * mean)
+        ends = sorted([best_shown.item(), worst_shown.item()])
         surface = {
             "type": "contour" if is_smooth else "heatmap",
             "x": _places(kinds[0], grids[0]),
@@ -204,7 +212,7 @@ def _places(kind: Parameter, values: list[Any]) -> list[Any]:
 
 def _axis(name: str, kind: Parameter) -> dict[str, Any]:
     if isinstance(kind, Float | Int):
-        if kind.size < 7:
+        if kind.size <= _MOST_TICKS // 2:  # or ticks would stand between the values
             return style.axis(name, tickvals=_grid(kind))
         return style.log_axis(name) if kind.log else style.axis(name)
     shown = style.thinned(list(kind.values), _MOST_TICKS)

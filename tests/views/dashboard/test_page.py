@@ -182,7 +182,7 @@ def test_a_front_opens_its_trials_and_so_does_the_middle_of_a_bar(page, open_wri
 def test_the_page_marks_what_has_changed(page, open_written, changed_study):
     with parbo.Study({"net": {"x": parbo.Float(5, 9, default=8)}}, path="study") as study:
         study.record(Trust({"default": 0.8, "march": 0.25}))
-        study.record(Note(2e9, "job", "7", "ended", "it was pre-empted"))
+        study.record(Note(2e9, "job", "7", "ended", "job 7 was pre-empted"))
         study.record(Note(2e9, "node", "gpu-2", "aside", "it has no data"))
     open_written()
     states = ["done", "best outdated", "excluded outdated", "done default outdated"]
@@ -196,7 +196,7 @@ def test_the_page_marks_what_has_changed(page, open_written, changed_study):
     ):
         assert words in lead
     assert "gpu-2" in page.inner_text("#events-warning")
-    assert "7 ended it was pre-empted" in page.inner_text("#event-rows")
+    assert "job 7 was pre-empted" in page.inner_text("#event-rows")
 
 
 def test_the_keyboard_stops_only_on_what_can_be_seen(page, table):

@@ -16,18 +16,26 @@ function element(tag, attributes, ...children) {
 
 const paragraph = (kind, ...words) => element("p", { class: kind }, ...words);
 const badge = (kind, words = kind) => element("span", { class: `badge ${kind}` }, words);
-const badges = (words) => words.split(" ").flatMap((word) => [" ", badge(word)]).slice(1);
+const badges = (words) =>
+  words
+    .split(" ")
+    .flatMap((word) => [" ", badge(word)])
+    .slice(1);
 
 // A click on anything with data-trial opens that trial.
 const trialLink = (id, words = id) =>
   element("button", { class: "link", "data-trial": id, "data-key": id }, words);
 
 // Rows of a label, a text and, if the row leads to a trial, its id.
-const definitions = (rows) => rows.map(([label, words, id]) => element(
-  "div", { "data-key": label, "data-trial": id },
-  element("dt", {}, id === undefined ? label : trialLink(id, label)),
-  element("dd", {}, words),
-));
+const definitions = (rows) =>
+  rows.map(([label, words, id]) =>
+    element(
+      "div",
+      { "data-key": label, "data-trial": id },
+      element("dt", {}, id === undefined ? label : trialLink(id, label)),
+      element("dd", {}, words),
+    ),
+  );
 
 // Whether the keyboard's focus, or a part of the selection, is in a node.
 function isInUse(node) {
@@ -56,7 +64,8 @@ function patchNode(old, fresh) {
     let same = 0; // a selection in the part that is the same stays
     while (same < old.length && old.data[same] === fresh.data[same]) same++;
     old.replaceData(same, old.length, fresh.data.slice(same));
-  } else if (!old.matches(".figure")) { // what is in a figure is Plotly's
+  } else if (!old.matches(".figure")) {
+    // what is in a figure is Plotly's
     for (const { name } of [...old.attributes]) {
       if (name !== "open" && !fresh.hasAttribute(name)) old.removeAttribute(name);
     }
@@ -69,8 +78,9 @@ function patchNode(old, fresh) {
 function arrange(parent, children) {
   let next = parent.firstChild;
   for (const child of children) {
-    const isAhead = child.parentNode === parent
-      && next?.compareDocumentPosition(child) === Node.DOCUMENT_POSITION_FOLLOWING;
+    const isAhead =
+      child.parentNode === parent &&
+      next?.compareDocumentPosition(child) === Node.DOCUMENT_POSITION_FOLLOWING;
     if (child === next || (isAhead && isInUse(child))) {
       next = child.nextSibling;
       continue;

@@ -15,24 +15,35 @@ const plots = new Map();
 // A place for a figure. It is drawn by drawFigures, once the place is in the page.
 function figureBox(name, figure) {
   plots.set(name, { zoom: {}, ...plots.get(name), figure, isDrawn: false });
-  return element("div", { class: "figure", role: "figure", "aria-label": name, "data-key": name, "data-name": name });
+  return element("div", {
+    class: "figure",
+    role: "figure",
+    "aria-label": name,
+    "data-key": name,
+    "data-name": name,
+  });
 }
 
 // A figure is drawn only while it is near the screen, so that the top of the page comes at once.
 const nearScreen = new IntersectionObserver(
-  (entries) => entries.forEach(({ target, isIntersecting }) => {
-    target.isNear = isIntersecting;
-    if (target.isConnected) drawFigure(target);
-  }),
+  (entries) =>
+    entries.forEach(({ target, isIntersecting }) => {
+      target.isNear = isIntersecting;
+      if (target.isConnected) drawFigure(target);
+    }),
   { rootMargin: "600px" },
 );
 // A figure's width also changes when its neighbours come and go.
-const resized = new ResizeObserver((entries) => entries.forEach(({ target }) => {
-  if (target.data && target.clientWidth) Plotly.Plots.resize(target);
-}));
+const resized = new ResizeObserver((entries) =>
+  entries.forEach(({ target }) => {
+    if (target.data && target.clientWidth) Plotly.Plots.resize(target);
+  }),
+);
 
 function drawFigures() {
-  const boxes = new Map([...document.querySelectorAll(".figure")].map((box) => [box.dataset.name, box]));
+  const boxes = new Map(
+    [...document.querySelectorAll(".figure")].map((box) => [box.dataset.name, box]),
+  );
   for (const [name, plot] of plots) {
     const box = boxes.get(name);
     if (plot.box && plot.box !== box) {
@@ -95,17 +106,21 @@ function listenTo(box) {
   box.addEventListener("pointerdown", () => {
     const held = plot();
     held.isHeld = true;
-    const release = () => setTimeout(() => {
-      held.isHeld = false;
-      drawFigures();
-    });
+    const release = () =>
+      setTimeout(() => {
+        held.isHeld = false;
+        drawFigures();
+      });
     addEventListener("pointerup", release, { once: true });
   });
 }
 
 // Back to the figure's own ranges; or, from those, out to every point.
 function toggleZoom(plot) {
-  const everything = AXES.map((axis) => [axis, { range: null, type: plot.figure.layout[axis].type }]);
+  const everything = AXES.map((axis) => [
+    axis,
+    { range: null, type: plot.figure.layout[axis].type },
+  ]);
   plot.zoom = Object.keys(plot.zoom).length ? {} : Object.fromEntries(everything);
   plot.isDrawn = false;
   drawFigures();

@@ -22,7 +22,10 @@ function compareCells(column, a, b) {
 
 // A term is a word, or a name, a sign and a word. Quotes keep spaces and signs in a word.
 const WORD = String.raw`"[^"]*"?|[^\s"<>=!]+`;
-const TERM = new RegExp(String.raw`(${WORD})\s*(<=|>=|!=|==?|<|>)\s*("[^"]*"?|\S*)|"[^"]*"?|\S+`, "g");
+const TERM = new RegExp(
+  String.raw`(${WORD})\s*(<=|>=|!=|==?|<|>)\s*("[^"]*"?|\S*)|"[^"]*"?|\S+`,
+  "g",
+);
 const SIGNS = {
   "<": (order) => order < 0,
   "<=": (order) => order <= 0,
@@ -50,7 +53,8 @@ function parseFilter(text, columns) {
 
 // "layers" also names "model.layers", unless a column has that very name.
 function columnsNamed(name, columns) {
-  const where = (test) => columns.flatMap((column, i) => (test(column.name.toLowerCase()) ? [i] : []));
+  const where = (test) =>
+    columns.flatMap((column, i) => (test(column.name.toLowerCase()) ? [i] : []));
   const exact = where((own) => own === name);
   return exact.length ? exact : where((own) => own.endsWith(`.${name}`));
 }
@@ -64,8 +68,10 @@ function isNumber(cell, number) {
 
 function hasWord(word) {
   const number = Number(word);
-  const has = (cell) => (typeof cell === "string"
-    ? cell.toLowerCase().includes(word) : cell !== null && isNumber(cell, number));
+  const has = (cell) =>
+    typeof cell === "string"
+      ? cell.toLowerCase().includes(word)
+      : cell !== null && isNumber(cell, number);
   return (row) => row.some(has);
 }
 
@@ -73,7 +79,8 @@ function cellTest(column, sign, word) {
   const passes = SIGNS[sign];
   const number = Number(word);
   const listed = column.values?.find((value) => String(value).toLowerCase() === word);
-  if (column.role === "state" && sign.endsWith("=")) { // it holds several words
+  if (column.role === "state" && sign.endsWith("=")) {
+    // it holds several words
     return (cell) => passes(cell.split(" ").includes(word) ? 0 : NaN);
   }
   // NaN is the order of things that cannot be compared. It passes only "!=".
@@ -82,6 +89,8 @@ function cellTest(column, sign, word) {
       return passes(isNumber(cell, number) ? 0 : cell - number);
     }
     if (String(cell).toLowerCase() === word) return passes(0);
-    return passes(column.is_ordinal && listed !== undefined ? compareCells(column, cell, listed) : NaN);
+    return passes(
+      column.is_ordinal && listed !== undefined ? compareCells(column, cell, listed) : NaN,
+    );
   };
 }

@@ -36,26 +36,47 @@ function drawLead() {
   patch($("hint-rows"), ...definitions(hints));
 }
 
-const sectionElement = ({ name, title, text, warning, figures }) => element(
-  "section", { id: name, "data-key": name },
-  element("h2", {}, title),
-  paragraph("muted", text),
-  paragraph("warning", warning || null),
-  element("div", { class: "figures" }, ...Object.entries(figures).map((entry) => figureBox(...entry))),
-);
+const sectionElement = ({ name, title, text, warning, figures }) =>
+  element(
+    "section",
+    { id: name, "data-key": name },
+    element("h2", {}, title),
+    paragraph("muted", text),
+    paragraph("warning", warning || null),
+    element(
+      "div",
+      { class: "figures" },
+      ...Object.entries(figures).map((entry) => figureBox(...entry)),
+    ),
+  );
 
 function drawFailures() {
   const { text, groups } = study.failures;
-  const links = (ids) => [...ids.slice(0, MOST_LINKS).map((id) => trialLink(id)), ids.length > MOST_LINKS && "…"];
+  const links = (ids) => [
+    ...ids.slice(0, MOST_LINKS).map((id) => trialLink(id)),
+    ids.length > MOST_LINKS && "…",
+  ];
   $("failures").hidden = !groups.length;
   patch($("failures-text"), text);
-  patch($("causes"), ...groups.map(({ key, cause, place, trials, messages, error }) => element(
-    "details", { "data-key": key },
-    element("summary", {}, badge("failed", `${trials.length} ×`), ` ${cause} `, element("span", { class: "muted" }, place)),
-    element("p", {}, "Trials ", ...links(trials)),
-    element("dl", {}, ...definitions(messages)),
-    element("pre", {}, error),
-  )));
+  patch(
+    $("causes"),
+    ...groups.map(({ key, cause, place, trials, messages, error }) =>
+      element(
+        "details",
+        { "data-key": key },
+        element(
+          "summary",
+          {},
+          badge("failed", `${trials.length} ×`),
+          ` ${cause} `,
+          element("span", { class: "muted" }, place),
+        ),
+        element("p", {}, "Trials ", ...links(trials)),
+        element("dl", {}, ...definitions(messages)),
+        element("pre", {}, error),
+      ),
+    ),
+  );
 }
 
 function drawEvents() {
@@ -63,12 +84,18 @@ function drawEvents() {
   $("events").hidden = !rows.length;
   patch($("events-text"), text);
   patch($("events-warning"), warning || null);
-  patch($("event-rows"), ...rows.map(([number, at, topic, what, words]) => element(
-    "li", { "data-key": number },
-    element("time", { class: "muted" }, new Date(1000 * at).toLocaleString()),
-    badge(topic),
-    element("span", {}, element("b", {}, what), " ", words),
-  )));
+  patch(
+    $("event-rows"),
+    ...rows.map(([number, at, topic, words]) =>
+      element(
+        "li",
+        { "data-key": number },
+        element("time", { class: "muted" }, new Date(1000 * at).toLocaleString()),
+        badge(topic),
+        element("span", {}, words),
+      ),
+    ),
+  );
 }
 
 function draw() {
@@ -83,14 +110,20 @@ function draw() {
   drawTrial();
   drawFigures();
   const cards = [...document.querySelectorAll("main section:not([hidden], #lead)")];
-  patch($("links"), ...cards.map(({ id, firstElementChild: heading }) =>
-    element("a", { "data-key": id, href: `#${encodeURIComponent(id)}` }, heading.textContent)));
+  patch(
+    $("links"),
+    ...cards.map(({ id, firstElementChild: heading }) =>
+      element("a", { "data-key": id, href: `#${encodeURIComponent(id)}` }, heading.textContent),
+    ),
+  );
 }
 
 async function ask(path, headers = {}) {
-  const response = await fetch(path, { headers, signal: AbortSignal.timeout(GIVE_UP_MS) }).catch(() => {
-    throw new Error("its server is out of reach. Is parbo dashboard still running?");
-  });
+  const response = await fetch(path, { headers, signal: AbortSignal.timeout(GIVE_UP_MS) }).catch(
+    () => {
+      throw new Error("its server is out of reach. Is parbo dashboard still running?");
+    },
+  );
   if (response.status >= 400) throw new Error(await response.text());
   return response;
 }

@@ -20,7 +20,10 @@ function turnTo(first) {
 
 function sortRows() {
   const { columns, rows } = study.table;
-  const index = Math.max(columns.findIndex((column) => columnKey(column) === table.sortKey), 0);
+  const index = Math.max(
+    columns.findIndex((column) => columnKey(column) === table.sortKey),
+    0,
+  );
   table.sorted = rows.toSorted(({ [index]: a }, { [index]: b }) => {
     if (a === null || b === null) return (a === null) - (b === null); // empty cells come last
     return compareCells(columns[index], a, b) * (table.isDescending ? -1 : 1);
@@ -50,7 +53,10 @@ function drawTrials({ isUpdate = false } = {}) {
   const count = (number) => number.toLocaleString("en");
   const none = unknown.length ? `no trials, and no column "${unknown[0]}"` : "no trials";
   const last = table.first + page.length;
-  patch($("shown"), page.length ? `${count(table.first + 1)}–${count(last)} of ${count(rows.length)}` : none);
+  patch(
+    $("shown"),
+    page.length ? `${count(table.first + 1)}–${count(last)} of ${count(rows.length)}` : none,
+  );
   $("previous").disabled = table.first === 0;
   $("next").disabled = last === rows.length;
 }
@@ -63,18 +69,30 @@ function drawTable(page) {
     hidden: column.is_empty,
   }));
   const direction = table.isDescending ? "descending" : "ascending";
-  patch($("columns"), ...columns.map((column, index) => element(
-    "th", { ...looks[index], "aria-sort": columnKey(column) === table.sortKey && direction },
-    element("button", { "data-sort": columnKey(column) }, column.name),
-  )));
+  patch(
+    $("columns"),
+    ...columns.map((column, index) =>
+      element(
+        "th",
+        { ...looks[index], "aria-sort": columnKey(column) === table.sortKey && direction },
+        element("button", { "data-sort": columnKey(column) }, column.name),
+      ),
+    ),
+  );
   const content = (cell, { role }) => {
     if (role === "id") return [trialLink(cell)];
     return role === "state" ? badges(cell) : [shown(cell)];
   };
-  patch($("rows"), ...page.map((row) => element(
-    "tr", { "data-key": row[0], "data-trial": row[0] },
-    ...row.map((cell, index) => element("td", looks[index], ...content(cell, columns[index]))),
-  )));
+  patch(
+    $("rows"),
+    ...page.map((row) =>
+      element(
+        "tr",
+        { "data-key": row[0], "data-trial": row[0] },
+        ...row.map((cell, index) => element("td", looks[index], ...content(cell, columns[index]))),
+      ),
+    ),
+  );
 }
 
 $("filter").oninput = () => turnTo(0);

@@ -16,7 +16,9 @@ async function refreshTrial() {
   if (id === null || opened.awaited === id) return;
   opened.awaited = id;
   // The header already says when the server is in trouble, and the next poll asks again.
-  const view = await ask(`trials/${id}.json`).then((response) => response.json()).catch(() => null);
+  const view = await ask(`trials/${id}.json`)
+    .then((response) => response.json())
+    .catch(() => null);
   if (opened.awaited === id) opened.awaited = null;
   if (opened.id !== id || !view) return;
   opened.view = view;
@@ -30,7 +32,11 @@ function viewFromRow(id) {
   const cells = row.map((cell, index) => [columns[index].name, cell]).slice(2);
   return {
     state: row[1],
-    notes: [isLive ? "Waiting for the server." : "This page has no room for more; the live page has all of it."],
+    notes: [
+      isLive
+        ? "Waiting for the server."
+        : "This page has no room for more; the live page has all of it.",
+    ],
     lists: { Values: cells.filter(([, cell]) => cell !== null) },
     logs: [],
   };
@@ -44,13 +50,20 @@ function drawTrial() {
   patch($("detail-title"), `Trial ${opened.id}`);
   patch($("detail-state"), ...badges(state));
 
-  const before = new Map([...$("detail").querySelectorAll(".log")].map((log) => [log.dataset.key, log]));
+  const before = new Map(
+    [...$("detail").querySelectorAll(".log")].map((log) => [log.dataset.key, log]),
+  );
   const beingRead = new Set([...before.values()].filter(isBeingRead));
   const logPart = ({ name, title, text }) => {
     const old = before.get(name);
     // A long log loses its first lines as it grows, which would move what is being read.
-    const wouldShift = beingRead.has(old) && !text.startsWith(old.textContent.replace(/.*\n?$/, ""));
-    const lines = element("pre", { class: "log", "data-key": name }, wouldShift ? old.textContent : text);
+    const wouldShift =
+      beingRead.has(old) && !text.startsWith(old.textContent.replace(/.*\n?$/, ""));
+    const lines = element(
+      "pre",
+      { class: "log", "data-key": name },
+      wouldShift ? old.textContent : text,
+    );
     return part(title, lines, name);
   };
   const listPart = ([title, rows]) => part(title, element("dl", {}, ...definitions(rows)));
