@@ -10,7 +10,7 @@ import msgspec
 from jinja2 import Template
 
 # They become one script. The last starts the page.
-_SCRIPTS = ("dom", "figures", "filter", "table", "parallel", "trial", "page")
+_SCRIPTS = ("dom", "figures", "filter", "table", "axis", "parallel", "trial", "page")
 
 
 def encode(data: object) -> bytes:

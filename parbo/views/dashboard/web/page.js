@@ -163,5 +163,6 @@ async function poll() {
 draw();
 if (isLive) {
   setTimeout(poll, POLL_MS);
-  setInterval(() => document.hidden || refreshTrial(), POLL_MS); // a log grows between the study's news
+  // A log also grows while the study has no news.
+  setInterval(() => document.hidden || refreshTrial(), POLL_MS);
 }

@@ -1,9 +1,8 @@
 // Parallel coordinates: a line per trial, across an axis for each parameter and goal.
-// Plotly's own need WebGL and eval, which remote desktops and this page's policy do not give.
+// Plotly's own need WebGL, which a remote desktop may lack.
 
 const MOST_PARAMETERS = 30;
 const MOST_LINES = 2000; // of those that the filter keeps, and again of the others
-const MOST_TICKS = 9;
 const NO_VALUE = -0.12; // where a line passes an axis that it has no value for; 0 is the bottom
 const LEAST_DRAG = 0.015; // of an axis; less is a click
 
@@ -22,79 +21,14 @@ function brushTests(columns) {
   });
 }
 
-const thinned = (items, most) => {
-  const stride = Math.ceil(items.length / most);
-  return items.filter((_, index) => index % stride === 0);
-};
-const rounded = (number, digits = 3) => Number(number.toPrecision(digits));
-const tickText = (number) =>
-  number && Math.abs(Math.log10(Math.abs(number))) >= 4 ? number.toExponential() : String(number);
-
-// An axis turns places into heights from 0 to 1 and back, and has labelled ticks.
-function makeAxis(column, index, rows) {
-  const places = rows.map((row) => placeOf(column, row[index])).filter((place) => place !== null);
-  if (!places.length) return [];
-  const [low, high] = column.values
-    ? [-0.5, column.values.length - 0.5]
-    : places.reduce(
-        ([a, b], place) => [Math.min(a, place), Math.max(b, place)],
-        [Infinity, -Infinity],
-      );
-  const isLog = low > 0 && (column.is_log || (column.role === "goal" && high > 100 * low));
-  const [warp, unwarp] = isLog ? [Math.log10, (x) => 10 ** x] : [(x) => x, (x) => x];
-  const span = warp(high) - warp(low);
-  const ticks = column.values
-    ? thinned(
-        column.values.map((value, place) => [place, shown(value)]),
-        MOST_TICKS,
-      )
-    : numberTicks(low, high, isLog, places.every(Number.isInteger)).map((tick) => [
-        tick,
-        tickText(tick),
-      ]);
-  // Enough digits to tell a hundredth of the axis, also where it runs from 0.991 to 0.992.
-  const size = Math.max(Math.abs(low), Math.abs(high));
-  const digits = high > low ? Math.min(3 + Math.floor(Math.log10(size / (high - low))), 17) : 6;
-  return {
-    column,
-    index,
-    ticks,
-    hasGaps: places.length < rows.length,
-    heightOf: (place) => (span ? (warp(place) - warp(low)) / span : 0.5),
-    placeAt: (height) => rounded(unwarp(warp(low) + height * span), Math.max(digits, 3)),
-  };
-}
-
-// Round numbers from low to high: powers of ten, 1, 2 and 5 times those, or equal steps.
-function numberTicks(low, high, isLog, isWhole) {
-  if (low === high) return [rounded(low, 5)];
-  const multiples = (from, to, step) =>
-    Array.from({ length: Math.floor(to / step) - Math.ceil(from / step) + 1 }, (_, index) =>
-      rounded((Math.ceil(from / step) + index) * step, 12),
-    );
-  const [bottom, top] = [Math.log10(low), Math.log10(high)];
-  if (isLog && top - bottom >= 2) {
-    return multiples(bottom, top, Math.ceil((top - bottom) / 6)).map((power) =>
-      Number(`1e${power}`),
-    );
-  }
-  if (isLog && top - bottom >= 0.7) {
-    const ticks = multiples(bottom - 1, top, 1).flatMap((power) =>
-      [1, 2, 5].map((n) => Number(`${n}e${power}`)),
-    );
-    return ticks.filter((tick) => low <= tick && tick <= high);
-  }
-  const least = Math.max(high / 6 - low / 6, isWhole ? 1 : 0);
-  const power = 10 ** Math.floor(Math.log10(least));
-  return multiples(low, high, power * [1, 2, 5, 10].find((factor) => power * factor >= least));
-}
-
 function drawParallel(kept) {
   const { columns, rows } = study.table;
   const axesOf = (role) =>
-    columns.flatMap((column, index) => (column.role === role ? makeAxis(column, index, rows) : []));
+    columns.flatMap(
+      (column, index) => (column.role === role && makeAxis(column, index, rows)) || [],
+    );
+  // The axes change with the study, and not at each move of a brush.
   if (parallel.rows !== rows) {
-    // not at each move of a brush
     parallel.axes = [...axesOf("param").slice(0, MOST_PARAMETERS), ...axesOf("goal")];
   }
   Object.assign(parallel, { rows, kept });
@@ -115,10 +49,10 @@ function drawParallel(kept) {
 
 function axisElement({ column, ticks, hasGaps, heightOf }) {
   const percent = (height) => `${100 * Math.min(Math.max(height, 0), 1)}%`;
-  const ends = brushes
-    .get(columnKey(column))
-    ?.map((end, isHigh) => (Number.isFinite(end) ? heightOf(end) : isHigh));
-  const label = (bottom, words) => element("span", { style: `bottom: ${bottom}` }, words);
+  const [low, high] = brushes.get(columnKey(column)) ?? [];
+  const bottom = percent(low > -Infinity ? heightOf(low) : 0);
+  const top = percent(high < Infinity ? 1 - heightOf(high) : 0);
+  const label = (at, words) => element("span", { style: `bottom: ${at}` }, words);
   return element(
     "div",
     { class: "axis", "data-key": columnKey(column) },
@@ -126,7 +60,7 @@ function axisElement({ column, ticks, hasGaps, heightOf }) {
     element(
       "div",
       { class: "track", "data-axis": columnKey(column) },
-      ends && element("i", { style: `bottom: ${percent(ends[0])}; top: ${percent(1 - ends[1])}` }),
+      low !== undefined && element("i", { style: `bottom: ${bottom}; top: ${top}` }),
       ...ticks.map(([place, words]) => label(percent(heightOf(place)), words)),
       hasGaps && label(`${100 * NO_VALUE}%`, "no value"),
     ),
@@ -145,13 +79,12 @@ function brushButton(column) {
   return element("button", { "data-key": key, title: "Remove" }, `× ${column.name}: ${words}`);
 }
 
-function drawLines() {
-  const { axes, kept, rows } = parallel;
+// Clears the canvas, and returns a function that draws a trial's line on it.
+function freshPen() {
+  const { axes } = parallel;
   const canvas = $("lines");
-  const [frame, track] = [canvas, $("axes").querySelector(".track")].map((part) =>
-    part?.getBoundingClientRect(),
-  );
-  if (!frame.width) return;
+  const frame = canvas.getBoundingClientRect();
+  const track = $("axes").querySelector(".track").getBoundingClientRect();
   Object.assign(canvas, {
     width: frame.width * devicePixelRatio,
     height: frame.height * devicePixelRatio,
@@ -159,7 +92,7 @@ function drawLines() {
   const pen = canvas.getContext("2d");
   pen.scale(devicePixelRatio, devicePixelRatio);
   const theme = getComputedStyle(canvas);
-  const stroke = (row, colour, globalAlpha, lineWidth = 1.2) => {
+  return (row, colour, globalAlpha, lineWidth = 1.2) => {
     Object.assign(pen, {
       strokeStyle: theme.getPropertyValue(`--${colour}`),
       globalAlpha,
@@ -176,38 +109,33 @@ function drawLines() {
     });
     pen.stroke();
   };
+}
 
+// From the back to the front: the trials that are filtered out, then the worst to the best.
+function drawLines() {
+  if ($("parallel").hidden) return;
+  const { kept, rows } = parallel;
+  const stroke = freshPen();
   const isKept = new Set(kept);
-  const drawn = thinned(
-    rows.filter((row) => isKept.has(row)),
-    MOST_LINES,
-  ); // whatever the order
-  const inState = (from, ...states) => from.filter((row) => states.includes(row[1].split(" ")[0]));
-  const faintness = Math.min(Math.sqrt(100 / drawn.length), 1); // or a crowd is a blot
-  for (const row of thinned(
-    rows.filter((row) => !isKept.has(row)),
-    MOST_LINES,
-  ))
-    stroke(row, "line", 0.5);
-  const others = inState(
-    drawn,
-    "pruned",
-    "infeasible",
-    "excluded",
-    "running",
-    "unfinished",
-    "waiting",
-  );
-  for (const row of others) stroke(row, "muted", 0.3 * faintness);
-  for (const row of inState(drawn, "failed")) stroke(row, "red", 0.4 * faintness);
+  const sample = (test) => thinned(rows.filter(test), MOST_LINES);
+  const isIn = (row, ...states) => states.includes(row[1].split(" ")[0]);
+  for (const row of sample((row) => !isKept.has(row))) stroke(row, "line", 0.5);
+
+  const drawn = sample((row) => isKept.has(row));
+  const strength = Math.min(Math.sqrt(100 / drawn.length), 1); // or a crowd is a blot
+  const results = [];
+  for (const row of drawn) {
+    if (isIn(row, "done", "imported")) results.push(row);
+    else stroke(row, isIn(row, "failed") ? "red" : "muted", 0.35 * strength);
+  }
   const goal = study.table.columns.findIndex(({ role }) => role === "goal");
-  const { sign } = study.table.columns[goal];
-  const worstFirst = inState(drawn, "done", "imported").sort((a, b) => sign * (b[goal] - a[goal]));
-  worstFirst.forEach((row, rank) =>
-    stroke(row, "blue", (0.15 + 0.7 * ((rank + 1) / worstFirst.length) ** 3) * faintness),
-  );
-  for (const row of thinned(inState(kept, "best", "front"), MOST_LINES))
-    stroke(row, "best", 0.9, 2);
+  results.sort((a, b) => study.table.columns[goal].sign * (b[goal] - a[goal]));
+  results.forEach((row, rank) => {
+    const merit = ((rank + 1) / results.length) ** 3; // cubed, so that the best few stand out
+    stroke(row, "blue", (0.15 + 0.7 * merit) * strength);
+  });
+  const leaders = sample((row) => isKept.has(row) && isIn(row, "best", "front"));
+  for (const row of leaders) stroke(row, "best", 0.9, 2);
 }
 
 // Dragging along an axis keeps a range of it, and a click on the axis lets it go.
@@ -237,6 +165,8 @@ $("axes").onpointerdown = (down) => {
   track.onlostpointercapture = () => (track.onpointermove = null);
   brushTo(down);
 };
-$("brushes").onclick = ({ target }) => brushes.delete(target.dataset.key) && turnTo(0);
+$("brushes").onclick = ({ target }) => {
+  if (brushes.delete(target.dataset.key)) turnTo(0);
+};
 new ResizeObserver(drawLines).observe($("lines"));
 matchMedia("(prefers-color-scheme: dark)").onchange = drawLines;
