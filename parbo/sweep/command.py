@@ -21,12 +21,11 @@ from msgspec.structs import replace
 
 from parbo.errors import TrialFailed
 from parbo.record.cause import Cause, cause_of_text
-from parbo.run.worker.evaluation import current_trial, report
+from parbo.run.worker.current import current_trial, report
 from parbo.run.worker.processes import end_tree
 from parbo.run.worker.trial import CurrentTrial
 from parbo.sweep.arguments import NODE_FACTS, Arguments
 from parbo.sweep.output import LastLine, Matches, NoResult
-from parbo.sweep.output import read_result as read_result
 from parbo.sweep.scripts import Script
 from parbo.usercode import snapshot
 from parbo.usercode.ledger import Ledger
@@ -45,11 +44,11 @@ class Command:
 
     arguments: Arguments
     scripts: dict[int, Script]  # by the index of the word that names each
-    replaced: dict[int, list[str]]  # other words that name a file by the sweep file
-    files: dict[str, bytes]
+    full_paths: dict[int, str]  # for the words that name a program that has no copy
+    files: dict[str, bytes]  # the Python in the copy
     sweep_folder: Path
     cwd: Path | None  # None for the trial's folder
-    module_folder: str | None  # for PYTHONPATH
+    has_module: bool  # whether `python -m` needs the sweep file's folder on its path
     patterns: dict[str, re.Pattern[str]] | None
     goal: str
     ledger: Ledger
@@ -90,12 +89,13 @@ class Command:
             index: script.words(private / str(index) / os.path.basename(script.path))
             for index, script in self.scripts.items()
         }
-        arguments = self.arguments.fill(params, values, self.replaced | scripts)
+        scripts |= {index: [path] for index, path in self.full_paths.items()}
+        arguments = self.arguments.fill(params, values, scripts)
 
         cwd = self.cwd or trial.folder
         variables = snapshot.for_children(self.files, private, ledger)
-        if self.module_folder is not None:
-            variables["PYTHONPATH"] += os.pathsep + self.module_folder
+        if self.has_module:
+            variables["PYTHONPATH"] += f"{os.pathsep}{self.sweep_folder}"
         # Python holds back what it prints to a pipe, which would make early stopping late.
         variables |= {TRIAL_FILE_VARIABLE: str(trial_file), "PYTHONUNBUFFERED": "1"}
         try:

@@ -10,11 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from msgspec.structs import asdict
-
 from parbo import api, checks
 from parbo.options import RunOptions, declared
 from parbo.record.events import Version
+from parbo.record.goals import check_goals
 from parbo.record.journal import check_path
 from parbo.run.driver import Companion
 from parbo.run.worker.evaluation import Objective
@@ -96,7 +95,7 @@ class Sweep:
         hook.serve(code.files)
         try:
             run = self._check(self.with_code(options))
-            objective, parts = self._objective(run, code, copies.ledger)
+            objective, parts = self._objective(run, code, copies.ledger.beside(code.files))
             watch = Watch(copies.ledger)
             # Only a run that the study accepts has companions called, so a refusal saves no copy.
             own: list[Companion] = [lambda _: copies.keep(code), watch]
@@ -130,7 +129,7 @@ class Sweep:
             return self.copy
         folder = self.file.absolute().parent
         if isinstance(self.objective, Program):
-            files = self.objective.files()
+            files = self.objective.files.to_copy()
         else:
             files = functions.files_of(str(self.objective), folder)
         others: dict[str, bytes] = {}
@@ -158,8 +157,7 @@ class Sweep:
 
 def _required(run: RunOptions) -> list[str]:
     """The metrics that every result must have, the first goal first."""
-    options = asdict(run)
-    return list(dict.fromkeys([*options["goals"], *(options["constraints"] or ())]))
+    return list(dict.fromkeys([*check_goals(run.goals), *(run.constraints or ())]))
 
 
 def _names_code(key: str, value: object) -> bool:
@@ -171,8 +169,9 @@ def read(file: Path, needs_objective: bool = True) -> Sweep:
     """Read a sweep file, or the copy of one that a study keeps."""
     with checks.at(str(file)):
         text, copy = _read_bytes(file), Snapshot.load(file)
-        file = file if copy is None else Path(copy.sweep_file)
         table = _parse(text)
+        if copy is not None:  # it belongs to the study that holds it
+            table["path"], file = str(file.absolute().parents[2]), Path(copy.sweep_file)
         checks.all_of("key", table, [*_REQUIRED, *_OF_A_COMMAND, *declared(), *SCHEDULERS])
         entries = table.pop("space", None)
         for key, remedy in _REQUIRED.items():

@@ -70,11 +70,15 @@ class Matches:
         for name, pattern in self._patterns.items():
             if matches := list(pattern.finditer(line)):
                 self._last[name] = matches[-1][_value_groups(pattern)[0]] or ""
-                if name == self._goal and (value := _number(self._last[name])) is not None:
-                    # A script that resumes from a checkpoint does not start at its first step.
-                    named = _number(matches[-1].groupdict().get("step") or "")
-                    self._step = self._step + 1 if named is None else named
-                    self._report(self._step, value)
+                if name == self._goal:
+                    self._take_step(matches[-1].groupdict().get("step"), _number(self._last[name]))
+
+    def _take_step(self, printed_step: str | None, value: float | None) -> None:
+        """A script that resumes does not start at step 1, so its pattern may name the step."""
+        step = self._step + 1 if printed_step is None else _number(printed_step)
+        if value is not None and step is not None and step != self._step:  # a summary repeats one
+            self._step = step
+            self._report(step, value)
 
     def result(self) -> object:
         for line in self._unfinished.values():

@@ -24,11 +24,11 @@ class Script:
 
     @property
     def is_python(self) -> bool:
-        return self.path.endswith(".py") or any(n.startswith("python") for n in self._runners)
+        return self.path.endswith(".py") or self._runner.startswith("python")
 
     @property
     def is_shell(self) -> bool:
-        return not self.is_python and "-c" not in self.before and bool({*SHELLS} & {*self._runners})
+        return not self.is_python and self._runner in SHELLS and self.before[-1:] != ("-c",)
 
     @property
     def _first_line(self) -> list[str]:
@@ -38,11 +38,11 @@ class Script:
         return os.fsdecode(self.text[2:].partition(b"\n")[0]).strip().split(maxsplit=1)
 
     @property
-    def _runners(self) -> list[str]:
-        """The names of what may be its interpreter: the nearest word that is no option."""
+    def _runner(self) -> str:
+        """The name of what may be its interpreter: the nearest word that is no option."""
         words = " ".join(self._first_line).split() or list(self.before)
         plain = [word for word in words if not word.startswith("-") and word != "pipefail"]
-        return [os.path.basename(word) for word in plain[-1:]]
+        return os.path.basename(plain[-1]) if plain else ""
 
     def words(self, copy: Path) -> list[str]:
         """What stands for it in a trial's command. It may write a private file at `copy`."""

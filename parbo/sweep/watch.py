@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
 from parbo.record.results import clean_text
-from parbo.run.worker.evaluation import Objective, current_trial
+from parbo.run.worker import variables
+from parbo.run.worker.evaluation import Objective
 from parbo.usercode import hook, ledger, snapshot
 from parbo.usercode.digest import digest
 from parbo.usercode.ledger import Ledger
@@ -82,23 +82,14 @@ class Watched:
     notes: Ledger
 
     def __call__(self, params: dict[str, Any]) -> object:
-        notes = self.notes.start_trial()
-        with ExitStack() as stack:
-            parent = notes.folder if notes else current_trial().folder
-            folder = stack.enter_context(snapshot.private_folder(parent))
-            stack.enter_context(_variables(snapshot.for_children(hook.served, folder, notes)))
-            stack.callback(ledger.listen, None, hook)
-            ledger.listen(notes, hook)
+        if (notes := self.notes.start_trial()) is None:
             return self.objective(params)
-
-
-@contextmanager
-def _variables(variables: dict[str, str]) -> Iterator[None]:
-    before = {name: os.environ[name] for name in variables if name in os.environ}
-    os.environ.update(variables)
-    try:
-        yield
-    finally:
-        for name in variables:
-            os.environ.pop(name, None)
-        os.environ.update(before)
+        with (
+            snapshot.private_folder(notes.folder) as private,
+            variables.changed(snapshot.for_children(hook.served, private, notes)),
+        ):
+            ledger.listen(notes, hook)
+            try:
+                return self.objective(params)
+            finally:
+                ledger.listen(None, hook)

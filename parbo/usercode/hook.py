@@ -18,7 +18,8 @@ from typing import Any, Callable, Iterable, Mapping  # noqa: UP035
 
 served: dict[str, bytes] = {}  # the text of each file, by its canonical path
 compiled: set[str] = set()  # those of the served files that have been run
-adopters: list[Callable[[str], bytes | None]] = []  # may give the text of a file that is not served
+# Each gets a module's path and its served text, if it has one, and gives the text to run.
+adopters: list[Callable[[str, bytes | None], bytes | None]] = []
 
 _names: set[str] = set()  # of the served files and their folders, to pass over other imports
 _code_from_disk = SourceFileLoader.get_code
@@ -58,7 +59,8 @@ def serve(files: Mapping[str, bytes]) -> None:
 
 def find(name: str, folders: Iterable[str]) -> ModuleSpec | None:
     """Search `folders` in order as Python does, but as if the served files were all on disk."""
-    folders, stem = list(folders), name.rpartition(".")[2]
+    folders = [folder for folder in folders if isinstance(folder, str)]  # Python ignores others
+    stem = name.rpartition(".")[2]
     bases = [os.path.join(os.path.realpath(folder), stem) for folder in folders]
     for base in bases:
         for path in (os.path.join(os.path.realpath(base), "__init__.py"), f"{base}.py"):
@@ -101,8 +103,9 @@ def _text_to_run(path: str) -> bytes | None:
     if f"{os.sep}site-packages{os.sep}" in path:  # most imports; spare them the look-up
         return None
     text = served.get(canonical(path))
-    for adopt in adopters if text is None and path.endswith(".py") else ():
-        text = adopt(path)
+    if path.endswith(".py"):
+        for adopt in adopters:
+            text = adopt(path, text)
     if text is not None:
         compiled.add(canonical(path))
         _show_in_tracebacks(path, text)
@@ -123,9 +126,9 @@ class _Finder:
         if name == "__main__" or name.rpartition(".")[2] not in _names:
             return None
         spec = find(name, sys.path if path is None else path)
-        if spec is None or spec.origin is not None:
-            return spec if spec is not None and spec.origin in served else None
-        return PathFinder.find_spec(name, path) or spec
+        if spec is not None and spec.origin is None:  # a mere folder, which Python may find too
+            return PathFinder.find_spec(name, path) or spec
+        return spec if spec is not None and spec.origin in served else None
 
 
 class _Script(SourceFileLoader):

@@ -11,11 +11,11 @@ import hashlib
 import os
 import sys
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any, Iterable, NamedTuple  # noqa: UP035
 from urllib.parse import quote, unquote
 
 SETTINGS = (".yaml", ".yml", ".toml", ".ini", ".cfg", ".conf", ".gin", ".py", ".sh", ".bash")
-_WATCHED = (*SETTINGS, ".json", ".jsonnet", ".xml", ".txt", ".csv", ".tsv")
+WATCHED = (*SETTINGS, ".json", ".jsonnet", ".xml", ".txt", ".csv", ".tsv")
 MOST_FILES = 200  # trials that read more are reading a data set
 _MOST_LOOKS = 5 * MOST_FILES  # in one trial, since each asks the file system
 
@@ -33,7 +33,12 @@ class Ledger(NamedTuple):
     study: str
     home: str  # the sweep file's folder; files are named from there, so a project can move
     run: str  # names the folder for the modules that this run has copied
+    copied: frozenset[str] = frozenset()  # the names of the files in the study's copy
     since: int = 0  # when the trial began, by the file system's clock
+
+    def beside(self, copied_paths: Iterable[str]) -> Ledger:
+        """The ledger for a run from a copy of these files."""
+        return self._replace(copied=frozenset(filter(None, map(self.name_of, copied_paths))))
 
     def start_trial(self) -> Ledger | None:
         """The ledger for a trial that begins now. None on a node that does not see the study."""
@@ -71,16 +76,18 @@ class Ledger(NamedTuple):
             with suppress(OSError):
                 self._write("written", name, b"")
 
-    def adopt(self, path: str) -> bytes | None:
-        """The text of a module that the study's copy lacks, as this run first imported it."""
-        if (name := self.name_of(path)) is None:
-            return None
-        self.note_read(path)
+    def adopt(self, path: str, served: bytes | None) -> bytes | None:
+        """A module's text as this run first imported it. None leaves the import to Python."""
+        name = self.name_of(path)
+        if name is None or name in self.copied:
+            return served
+        self.note_read(path, served)
         with suppress(OSError):
             if self.has("read", name) and not self.has("written", name):
-                self._write(self.run, name, state_of(path))
+                if not self.has(self.run, name):
+                    self._write(self.run, name, state_of(path) if served is None else served)
                 return self.note(self.run, name)
-        return None
+        return served
 
     def names(self, kind: str) -> list[str]:
         """The files that have a note of this kind: "read", "written", or a run's name."""
@@ -144,7 +151,7 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
         path, is_write = arguments[1], True
     else:
         return
-    if isinstance(path, int) or not (path := os.fsdecode(path)).endswith(_WATCHED):
+    if isinstance(path, int) or not (path := os.fsdecode(path)).endswith(WATCHED):
         return
     for ledger, hook, noted in _current:
         if (path, is_write) in noted or (len(noted) > _MOST_LOOKS and not is_write):

@@ -67,6 +67,7 @@ def values(study):
         pytest.param(["sh", "-c", f"{PYTHON} {{sweep.folder}}/train.py"], 0, marks=slow),
         pytest.param([PYTHON, "train.py", "spawn"], 0, marks=slow),
         pytest.param("train.py:spawned", 0, marks=slow),
+        pytest.param("train.py:spawned", 1, marks=slow),
         pytest.param(["./run.sh"], 1, marks=slow),
     ],
 )
@@ -148,3 +149,13 @@ def test_opening_a_study_runs_no_code(run, write):
     assert len(parbo.load(path).trials) == 2
     sweep.read(*path.glob("code/*/sweep.toml"))
     assert not Path("ran").exists()
+
+
+@slow
+def test_a_module_that_only_travels_with_its_package_is_in_the_version(run, write, project):
+    code = "import importlib, nets\ndef score(params):\n    return importlib.import_module({}).N"
+    write("project/plugins.py", code.format("'.'.join(['n' + 'ets', 'size'])"))
+    assert values(run("plugins.py:score", workers=1, trials=1)) == [10]
+    (project / "nets/unit.py").write_text("TEN = 0")
+    with pytest.raises(ValueError, match=r"unit\.py has changed"):
+        run("plugins.py:score", workers=1)

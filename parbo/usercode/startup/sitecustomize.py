@@ -36,7 +36,8 @@ def _start():
             with contextlib.suppress(OSError), open(code + ".used", "w"):
                 pass
 
-    hidden = PathFinder.find_spec(__name__, [path for path in sys.path if path != _HERE])
+    last = max(index for index, path in enumerate(sys.path) if path == _HERE)
+    hidden = PathFinder.find_spec(__name__, sys.path[last + 1 :])
     if hidden is not None:  # the system or the user has a sitecustomize too
         hidden.loader.exec_module(module_from_spec(hidden))
 
