@@ -17,7 +17,7 @@ RECIPES = dict(re.findall(r"^## (.*?)\n(.*?)(?=^## |\Z)", PAGE, re.M | re.S))
 
 # Without Ray, so that `report` can be replaced: it prunes trial 0, and interrupts trial 1.
 FIRST_RUN = """
-import pathlib, runpy, sys
+import pathlib, runpy, signal, sys
 import parbo
 from parbo.sweep import command, file
 
@@ -29,7 +29,7 @@ def report(step, value):
     if reports == [0, 0]:
         raise parbo.Pruned
     if reports.count(1) == 3:
-        raise KeyboardInterrupt
+        signal.raise_signal(signal.SIGINT)
 
 def minimize(*arguments, **options):
     real_minimize(*arguments, workers=0, **options)

@@ -34,7 +34,6 @@ class Program:
         self._words, self._metrics, self._space = self._arguments.words, metrics, space
         self._folder, self._cwd = folder.absolute(), cwd and cwd.absolute()
         self.files = ProgramFiles(self._words, self._cwd, self._folder)
-        self.words, self.own_files = self._words, self.files.paths
 
     def check(self, required: Sequence[str]) -> dict[str, re.Pattern[str]] | None:
         """Find the mistakes that show on any machine, and return the patterns of `metrics`."""
