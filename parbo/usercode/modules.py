@@ -41,8 +41,9 @@ def user_location(name: str) -> str | None:
         return None
     if spec is None or name in sys.stdlib_module_names:
         return None
-    path = next(iter(spec.submodule_search_locations or ()), spec.origin)
-    return path if path and os.path.isabs(path) and is_user_path(path) else None
+    # A library may make up its own spec, and transformers puts a Path in it.
+    path = str(next(iter(spec.submodule_search_locations or ()), spec.origin))
+    return path if os.path.isabs(path) and is_user_path(path) else None
 
 
 def module_files(name: str) -> dict[str, str]:
