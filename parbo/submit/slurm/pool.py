@@ -64,6 +64,7 @@ class Pool:
         self._next_pass = 0.0
         self._submit_at = 0.0
         self._failures: list[str] = []  # since a job last began to work
+        self._unused = 0  # jobs that have ended with no trial since then, for whatever reason
         self._failed_hosts: set[str] = set()
         self._any_has_worked = False
 
@@ -88,10 +89,14 @@ class Pool:
         )
         self._errand = self._caller.submit(errands.run, errand, self._template)
 
+    def _add(self, run: Driver, job_id: str) -> _Worker:
+        self._workers[job_id] = worker = _Worker(Listed("PENDING", "None", ""))
+        _note(run, job_id, "queued", "is queued")
+        return worker
+
     def _follow_submissions(self, run: Driver, answer: Answer) -> None:
         for job_id in answer.submitted:
-            self._workers[job_id] = _Worker(Listed("PENDING", "None", ""))
-            _note(run, job_id, "queued", "is queued")
+            self._add(run, job_id)
             self._listing.hurry()
         if answer.is_in_doubt:
             self._knows_queue = False
@@ -119,6 +124,7 @@ class Pool:
             if loan.is_busy and not worker.has_worked:
                 worker.has_worked = self._any_has_worked = True
                 self._trials_per_job = max(loan.trials, 1)
+                self._unused = 0
                 self._forget_failures()
             if len(loan.nodes) >= self._nodes_per_trial and not loan.trials and worker.is_wanted:
                 self._count_failure(f"job {job_id} is too small for a trial's resources")
@@ -133,7 +139,7 @@ class Pool:
         self._knows_queue = True
         for job_id, listed in listing.items():
             if listed.state not in controller.ENDED:
-                worker = self._workers.setdefault(job_id, _Worker(listed))
+                worker = self._workers.get(job_id) or self._add(run, job_id)
                 is_held = listed.state == "PENDING" and listed.reason not in _WAITS_ITS_TURN
                 if is_held and listed != worker.listed:
                     _note(run, job_id, "queued", f"is queued ({listed.reason})")
@@ -146,9 +152,15 @@ class Pool:
     def _end(self, run: Driver, job_id: str, last: Listed) -> None:
         worker = self._workers.pop(job_id)
         has_left_well = worker.loan is not None and last.state == "COMPLETED"
+        self._unused += not (worker.has_worked or worker.is_released)
+        # Now and then that is bad luck. If it goes on, the site does not let these jobs run.
+        is_bad_luck = (
+            last.state in _ENDED_FROM_OUTSIDE
+            and self._unused <= _FAILURES_TO_GIVE_UP * self._template.jobs
+        )
         if worker.is_released:
             _note(run, job_id, "ended", "is released")
-        elif worker.has_worked or has_left_well or last.state in _ENDED_FROM_OUTSIDE:
+        elif worker.has_worked or has_left_well or is_bad_luck:
             _note(run, job_id, "ended", f"ended as {last.state}")
             self._forget_failures()  # or its end might be taken for the last straw
         else:

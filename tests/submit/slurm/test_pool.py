@@ -152,6 +152,20 @@ def test_a_bad_node_is_avoided_and_does_not_end_a_sweep_that_has_workers(site):
     assert len(here.jobs) < 25
 
 
+def test_jobs_that_the_site_always_cancels_are_not_submitted_for_ever(site):
+    here = site(jobs=2)
+
+    def cancel_each_for_an_hour():
+        for _ in range(3600):
+            for job_id in here.having("PENDING"):
+                here.end(job_id, "CANCELLED")
+            here.wait(1)
+
+    with pytest.raises(RunFailed, match="ended as CANCELLED"):
+        cancel_each_for_an_hour()
+    assert 6 < len(here.jobs) < 12
+
+
 def test_a_host_that_the_driver_sets_aside_is_given_back(site):
     here = site(jobs=1)
     here.wait(3)
