@@ -8,11 +8,12 @@ import pickle
 import runpy
 import sys
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, reduce
+from importlib import import_module
 from importlib.machinery import ModuleSpec
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 from parbo.run.worker import generators
@@ -41,6 +42,19 @@ class Work:
             else:
                 params[name] = self.listed[name][key] if name in self.listed else key
         return self.nesting.nest(params)
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """A value that a module has on the driver. `name` has a dot if it is that of a class."""
+
+    module: str
+    name: str
+    value: Any
+
+    def make(self) -> None:
+        *owners, name = self.name.split(".")
+        setattr(reduce(getattr, owners, import_module(self.module)), name, self.value)
 
 
 @dataclass(frozen=True)
@@ -75,10 +89,11 @@ class Script:
 class Payload:
     """It travels once. Our own code opens it, so that an import error fails just the trial."""
 
-    pickled: bytes  # the `Work`, then the values to set in modules, by module and name
+    pickled: bytes  # the `Work`, the values to assign, then each `Assignment`
     files: dict[str, bytes]  # the user's code as it was at the start
     cells: dict[str, list[str]]  # the lines of code that has no file, as in a notebook
     scripts: list[Script]
+    imports: list[str]  # the modules that the scripts import only for their effect
     surroundings: Surroundings
     uses_ray_data: bool
 
@@ -86,8 +101,12 @@ class Payload:
         """Make this process like the script's. With a `seed`, its random numbers differ."""
         self.surroundings.install(undo)
         hook.serve(self.files)
+        undo.callback(hook.serve, {})  # another run imports them anew, without these assignments
         for name, lines in self.cells.items():
             linecache.cache[name] = (0, None, lines, name)
+        for name in self.imports:
+            with suppress(ImportError):  # it may be merely unused, and not installed here
+                import_module(name)
         unpickler = pickle.Unpickler(io.BytesIO(self.pickled))
         work: Work = unpickler.load()
         for script in self.scripts:
@@ -95,12 +114,21 @@ class Payload:
                 sys.modules[script.name] = script.stand_in()
                 undo.callback(_drop, script.name)
         sys.modules["__mp_main__"] = sys.modules["__main__"]  # its name in a spawned child
-        for (module, name), value in unpickler.load().items():
-            setattr(sys.modules[module], name, value)
+        unpickler.load()
+        self._assign(unpickler.load())
         work.settings.install(undo)
         if seed is not None:
             generators.diverge(unpickler.memo.copy().values(), seed)
         return work
+
+    def _assign(self, assignments: list[Assignment]) -> None:
+        for assignment in assignments:
+            assignment.make()
+        for script in self.scripts:  # their functions have come with globals of their own
+            own = {each.name: each.value for each in assignments if each.module == script.name}
+            for value in own.values():
+                if type(value) is FunctionType and value.__globals__.get("__name__") == script.name:
+                    value.__globals__.update(own)
 
 
 def _drop(name: str) -> None:

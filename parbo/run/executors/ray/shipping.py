@@ -14,13 +14,16 @@ from typing import Any
 
 import cloudpickle
 
+from parbo.run.executors.ray import script_effects
 from parbo.run.worker.evaluation import Objective
-from parbo.run.worker.payload import Payload, Script, Work
+from parbo.run.worker.payload import Assignment, Payload, Script, Work
 from parbo.run.worker.surroundings import Settings, Surroundings
 from parbo.space.parameters import Choice, Ordinal
 from parbo.space.space import Space
 from parbo.usercode import hook
-from parbo.usercode.modules import imports_of, is_user_path, sources_of
+from parbo.usercode.modules import Sources, imports_of, is_user_path, sources_of
+from parbo.usercode.reach import globals_read
+from parbo.usercode.source import nested_code
 
 _RAY_DATA = re.compile(r"^[^#\n]*(\bray\.data\b|from ray import .*\bdata\b)", re.MULTILINE)
 
@@ -33,7 +36,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         self.modules: set[str] = set()  # that unpickling, or running the code, may import
         self.code_files: set[str] = set()
         self.definitions: dict[tuple[str, str], Any] = {}  # the scripts', by module and name
-        self._scripts = {"__main__", *cloudpickle.list_registry_pickle_by_value()}
+        self._functions: list[FunctionType] = []
+        self.scripts = {"__main__", *cloudpickle.list_registry_pickle_by_value()}
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, CodeType):
@@ -44,11 +48,25 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             self.modules.add(value.__name__)
         elif callable(value):
             self.modules.add(str(getattr(value, "__module__", "")))
-        if isinstance(value, FunctionType | type) and value.__module__ in self._scripts:
+        if isinstance(value, FunctionType | type) and value.__module__ in self.scripts:
             module, name = value.__module__, value.__qualname__
             if getattr(sys.modules.get(module), name, None) is value:
                 self.definitions[module, name] = value
+            if isinstance(value, FunctionType):
+                self._functions.append(value)
         return super().reducer_override(value)
+
+    def dump_assignments(self, assignments: list[Assignment]) -> None:
+        """Adds the definitions, also those that are looked up by a computed name."""
+        for function in list(self._functions):
+            home = function.__globals__.get("__name__")
+            spelled = {name for code in nested_code(function.__code__) for name in code.co_names}
+            for namespace, name in globals_read(function) if home in self.scripts else ():
+                is_computed = namespace is function.__globals__ and name not in spelled
+                if is_computed and name in namespace and script_effects.can_travel(namespace[name]):
+                    self.definitions[str(home), name] = namespace[name]
+        self.dump([*assignments, *self.definitions.values()])  # finds more definitions
+        self.dump([*assignments, *(Assignment(*at, it) for at, it in self.definitions.items())])
 
 
 def pack(objective: Objective, space: Space) -> Payload:
@@ -59,7 +77,6 @@ def pack(objective: Objective, space: Space) -> Payload:
     pickler = _Pickler(file)
     try:
         pickler.dump(Work(objective, template, dict(listed), space.nesting, Settings.capture()))
-        pickler.dump(dict(pickler.definitions))
     except Exception as error:
         raise TypeError(
             f"the objective cannot be sent to Ray's workers ({error}); create locks, open files "
@@ -67,19 +84,38 @@ def pack(objective: Objective, space: Space) -> Payload:
         ) from None
 
     scripts = [_script(name) for name in {"__main__", *(m for m, _ in pickler.definitions)}]
-    files = _user_files({*pickler.code_files, *(s.file for s in scripts if s.file)})
-    for script in scripts:  # a spawned child runs its top level
-        with suppress(KeyError, SyntaxError):
-            text = files[hook.canonical(script.file or "")]
-            pickler.modules.update(imports_of(compile(text, script.name, "exec")))
-        pickler.modules.add(script.run_as or "")
+    trees = [script_effects.parse(script.file) for script in scripts]
+    imports = [name for tree in trees for name in script_effects.imported_for_effect(tree)]
+    modules = _imported(sources_of([*pickler.modules, *imports]), but=pickler.scripts)
+    assignments = [each for tree in trees for each in script_effects.assignments(tree, modules)]
+    pickler.dump_assignments(assignments)
+
+    for script, tree in zip(scripts, trees, strict=True):  # a spawned child runs its top level
+        pickler.modules.update([script.run_as or "", *imports_of(compile(tree, "", "exec"))])
     sources = sources_of(pickler.modules)
-    files |= sources.files
+    files = _user_files({*pickler.code_files, *(s.file for s in scripts if s.file)}) | sources.files
     cells = {n: linecache.getlines(n) for n in pickler.code_files if not os.path.isfile(n)}
     texts = [*map("".join, cells.values()), *(t.decode(errors="replace") for t in files.values())]
-    uses_ray_data = any(map(_RAY_DATA.search, texts))
-    surroundings = Surroundings.capture(sources.roots)
-    return Payload(file.getvalue(), files, cells, scripts, surroundings, uses_ray_data)
+    return Payload(
+        file.getvalue(),
+        files,
+        cells,
+        scripts,
+        imports,
+        Surroundings.capture(sources.roots),
+        uses_ray_data=any(map(_RAY_DATA.search, texts)),
+    )
+
+
+def _imported(sources: Sources, but: set[str]) -> list[ModuleType]:
+    """Those of the user's modules that this process has imported."""
+    return [
+        module
+        for name, module in sys.modules.copy().items()
+        if type(module) is ModuleType and name == module.__name__ and name not in but
+        if (path := vars(module).get("__file__")) and is_user_path(path)
+        if hook.canonical(path) in sources.files
+    ]
 
 
 def _script(name: str) -> Script:
