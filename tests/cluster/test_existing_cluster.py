@@ -1,6 +1,5 @@
 """`address=` on a head and two workers that cannot see the project's folder."""
 
-import os
 import sys
 
 import pytest
@@ -75,7 +74,6 @@ def test_workers_follow_the_nodes_and_a_killed_nodes_trials_move(tmp_path, start
     assert run(*on("node2", "ls", "-A", project.folder)) == ""
 
 
-@pytest.mark.skipif("PARBO_SLOW_TESTS" not in os.environ, reason="Ray takes a minute to notice")
 def test_a_cut_off_nodes_trial_moves_when_ray_marks_it_dead(tmp_path, start_ray, drive):
     project = Project.create(tmp_path / "a", "trials = 3", held_from=0)
     for host in ("node2", "node3"):

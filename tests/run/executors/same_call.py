@@ -125,10 +125,10 @@ def looks_at_slurm():
 CASES = {
     case.__name__: case
     for case in (
-        *(reads_arguments, logs, reads_its_source, meets_a_warning_filter, divides_by_zero),
+        *(draws, reads_arguments, logs, reads_its_source, meets_a_warning_filter, divides_by_zero),
         *(reads_process_settings, reads_what_the_script_set_in_a_module, looks_up_a_class_by_name),
         *(pickles_its_class, uses_a_spawned_pool, reports_in_children, keeps_a_checkpoint),
-        *(draws, looks_at_slurm),
+        looks_at_slurm,
     )
 }
 
@@ -140,9 +140,13 @@ def objective(params):
         return {"value": 0, "got": repr(error)}
 
 
-def run(workers):
+def rewind_generators():
     numpy_generator.bit_generator.state = np.random.default_rng(0).bit_generator.state
     python_generator.seed(0)
+
+
+def run(workers):
+    rewind_generators()
     study = parbo.minimize(
         objective,
         {"case": parbo.Choice(list(CASES))},
@@ -168,5 +172,7 @@ if __name__ == "__main__":
     project.Defaults.depth = 9
     project.load("rows")
     CONFIG["batch"] = 64
-    direct = {name: objective({"case": name})["got"] for name in CASES}
-    print(json.dumps({"direct": direct, "0": run(0), "1": run(1)}))
+    outcomes = {"0": run(0), "1": run(1)}
+    rewind_generators()
+    outcomes["direct"] = {name: objective({"case": name})["got"] for name in CASES}
+    print(json.dumps(outcomes))

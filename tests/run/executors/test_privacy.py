@@ -39,6 +39,7 @@ LOOPBACK = re.compile(r"(::ffff:)?127\.\d+\.\d+\.\d+|::1")
 
 
 @pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
+@pytest.mark.extended
 @pytest.mark.parametrize("launcher", ["python", "uv run"])
 def test_a_local_run_is_private(launcher, write, python, tmp_path):
     write("pyproject.toml", '[project]\nname = "mine"\nversion = "1"\n')

@@ -2,6 +2,7 @@
 
 import os
 import random
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ from parbo import Choice, Float, Optimizer
 from parbo.sweep import file as sweep
 from tests.support import PLANE, bowl, states, wait_until
 
-pytestmark = pytest.mark.usefixtures("joined_ray")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("joined_ray")]
 
 
 def test_a_closure_is_optimized_and_the_users_ray_is_left_running():
@@ -86,6 +87,7 @@ def test_choices_arrive_as_the_very_value_and_type_also_after_a_resume():
     assert sorted(trial.metrics["got"] for trial in study.trials) == sorted(expected)
 
 
+@pytest.mark.extended
 def test_optimizer_takes_a_list_of_dicts_and_keeps_the_best_so_far():
     def score(params):
         return {"up": params["a"], "down": -params["a"]}[params["way"]] - params["b"] ** 2
@@ -171,3 +173,39 @@ def test_an_objective_can_pickle_the_classes_and_functions_of_its_own_file(write
     )
     text = 'objective = "model.py:score"\ngoals = "min"\n[space]\nx = { int = [1, 2] }'
     assert [trial.value for trial in sweep.read(write("sweep.toml", text)).run().trials] == [9, 9]
+
+
+def test_workers_draw_other_numbers_from_the_same_generators(write):
+    write("seeded.py", "import numpy\ngenerator = numpy.random.default_rng(0)")
+    sys.path.insert(0, os.getcwd())
+    import seeded
+
+    captured = [np.random.default_rng(0), np.random.RandomState(0), random.Random(0)]
+
+    def objective(params):
+        wait_until(lambda: len(os.listdir(parbo.current_trial().folder.parent)) == 3)
+        return {"value": 1, "draws": [each.random() for each in (*captured, seeded.generator)]}
+
+    trials = parbo.minimize(objective, PLANE, trials=3, workers=3).trials
+    for draws in zip(*(trial.metrics["draws"] for trial in trials), strict=True):
+        assert len(set(draws)) == 3
+
+
+def test_a_spawned_child_runs_the_code_as_it_was_at_the_start(write):
+    write("helper.py", "WIDTH = 3")
+    write(
+        "model.py",
+        """
+        import multiprocessing, pathlib
+        def width():
+            import helper
+            return helper.WIDTH
+        def score(params):
+            for name in ("helper.py", "model.py"):
+                pathlib.Path(__file__).with_name(name).write_text("raise SystemExit")
+            with multiprocessing.get_context("spawn").Pool(1) as pool:
+                return pool.apply_async(width).get(60)
+        """,
+    )
+    text = 'objective = "model.py:score"\ngoals = "min"\n[space]\nx = { choice = [1] }'
+    assert sweep.read(write("sweep.toml", text)).run().best.value == 3

@@ -70,6 +70,7 @@ FAULTS = {
 }
 
 
+@pytest.mark.extended
 def test_each_fault_fails_just_its_trial_with_its_cause():
     def objective(case):
         attempt()
@@ -87,6 +88,7 @@ def test_each_fault_fails_just_its_trial_with_its_cause():
         assert log.read_text().endswith(f"{trial.error}\n")
 
 
+@pytest.mark.extended
 def test_retries_are_for_failures_and_a_preempted_trial_needs_none():
     def objective(case):
         count = attempt()
@@ -138,6 +140,7 @@ def test_a_timeout_ends_a_trial_and_its_children_and_no_other():
     assert [trial.value for trial in study.trials[1:]] == [0] * 7
 
 
+@pytest.mark.extended
 def test_a_timeout_also_ends_a_trial_that_is_suspended():
     def objective(case):
         if case == "suspends":
@@ -148,6 +151,7 @@ def test_a_timeout_also_ends_a_trial_that_is_suspended():
     assert "timeout" in run(objective, ["suspends", "fine"], trial_timeout=2).trials[0].error
 
 
+@pytest.mark.extended
 def test_a_timeout_counts_from_the_real_start():
     @ray.remote(num_gpus=2, num_cpus=0)
     def occupy(started):
@@ -189,6 +193,7 @@ def test_a_trial_has_its_own_seed_folder_and_log_whatever_the_last_one_did(worke
         assert log.read_text() == f"out {trial.id}\nerr {trial.id}\n"
 
 
+@pytest.mark.extended
 def test_a_trial_that_dies_while_reporting_picks_up_its_checkpoint():
     def objective(case):
         checkpoint, count = parbo.current_trial().folder / "step", attempt()
@@ -206,6 +211,7 @@ def test_a_trial_that_dies_while_reporting_picks_up_its_checkpoint():
     assert [step for step, _ in study.curve(0)] == [1, 2, 3, 4, 5, 6]
 
 
+@pytest.mark.extended
 def test_waiting_for_a_slow_driver_is_no_timeout():
     def objective(case):
         if case == "reports":
@@ -254,3 +260,27 @@ def test_ending_a_forked_child_ends_neither_the_trial_nor_the_run(workers):
 
     study = run(objective, [0, 1], workers=workers)
     assert [(trial.value, study.curve(trial)) for trial in study.trials] == [(-15, [(1, 5)])] * 2
+
+
+def test_a_trial_that_handles_sigterm_and_returns_is_lost_all_the_same():
+    def objective(case):
+        if attempt() > 1:
+            return 1
+        signal.signal(signal.SIGTERM, lambda *_: None)
+        signal.raise_signal(signal.SIGTERM)
+        return 0
+
+    assert run(objective, [0]).best.value == 1
+
+
+def test_a_pruned_trials_children_end_with_it_and_the_next_gets_a_sound_worker():
+    def objective(case):
+        if case == "next":
+            return {"value": 1, "pid": os.getpid(), "gone": is_gone(int(Path("child").read_text()))}
+        Path("worker").write_text(str(os.getpid()))
+        Path("child").write_text(str(subprocess.Popen(["sleep", "1000"]).pid))
+        raise parbo.Pruned
+
+    metrics = run(objective, ["pruned", "next"], workers=1).trials[1].metrics
+    assert metrics["gone"]
+    assert metrics["pid"] != int(Path("worker").read_text())

@@ -1,3 +1,7 @@
+import pytest
+
+
+@pytest.mark.extended
 def test_a_kill_by_the_memory_monitor_fails_the_trial_and_prints_nothing(write, python):
     script = """
         import time, parbo

@@ -32,6 +32,7 @@ from parbo.run.worker.evaluation import Outcome
 from parbo.run.worker.payload import Payload
 
 _POLL_SECONDS = 0.1  # bounds how long an interrupt goes unseen
+_ENDING_SECONDS = 0.05  # it takes a round trip, unless the machine is busy
 _CLEANUP_SECONDS = 5.0  # for other nodes to end their trials' children; their wardens do so too
 
 
@@ -76,6 +77,7 @@ class RayExecutor:
         self._cluster = Cluster(needs)
         self._flights: dict[int, Flight] = {}
         self._news: list[Message] = []
+        self._ending: list[Any] = []  # tasks whose outcome has just been read
         self._payload: Any = None
         self._mailbox: Mailbox | None = None
         self._keys = itertools.count()
@@ -148,6 +150,9 @@ class RayExecutor:
                     self._answer_post(judge)
                 elif parts[handle].handle is handle:  # else it was stopped meanwhile
                     self._read(parts[handle])
+        if self._ending:  # or the next trial would get another worker, which must load it all
+            ray.wait(self._ending, num_returns=len(self._ending), timeout=_ENDING_SECONDS)
+            self._ending = []
         self._give_up_dead_nodes()
         news, self._news = self._news, []
         return news
@@ -179,6 +184,7 @@ class RayExecutor:
                 self._on_start(part, *item)
             else:
                 self._on_end(part, *item)
+                self._ending += [] if part.examination else [part.stream.completed()]
 
     def _on_start(self, part: Part, node_id: str, place: task.Place) -> None:
         part.node_id, part.place, flight = node_id, place, part.flight
@@ -271,8 +277,9 @@ def _why_lost(error: Exception) -> str:
     if not isinstance(error, exceptions.RayTaskError | exceptions.RuntimeEnvSetupError):
         return f"its node was lost ({type(error).__name__})"
     cause = getattr(error, "cause", error)
-    if isinstance(cause, exceptions.RayError) and cause is not error:
-        return f"Ray could not deliver the objective ({cause!r})"
+    is_unreadable = isinstance(cause, exceptions.RaySystemError)  # it failed to unpickle
+    if isinstance(cause, exceptions.RayError) and cause is not error and not is_unreadable:
+        return f"Ray could not deliver the objective ({type(cause).__name__})"
     raise OSError(
         f"a Ray worker could not begin a trial ({cause!r:.300}); every node needs "
         "this version of parbo, and room for the trial's folder"
