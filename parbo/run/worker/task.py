@@ -69,18 +69,19 @@ class Place:
     token: str  # in the environment of its worker's children
     trial: CurrentTrial
     shared: bool  # whether the driver sees the trial's folder too
+    crash_report: Path
 
     @property
     def log(self) -> Path:
         return self.trial.folder / log_name(self.trial.node.rank)
 
-    @property
-    def crash_report(self) -> Path:
-        return self.trial.folder / f".crash-{self.token}"
-
 
 def log_name(rank: int) -> str:
     return f"output.{rank}.log" if rank else LOG_NAME
+
+
+def crash_name(run: Run, key: int, rank: int) -> str:
+    return f".crash-{run.id}-{key}-{rank}"
 
 
 @cache
@@ -102,7 +103,8 @@ def begin(run: Run, order: Order, address: str) -> Place:
     folder.mkdir(exist_ok=True)
     node = order.node or (Node.leading(run.nodes, address) if run.nodes > 1 else Node.leading())
     trial = CurrentTrial(order.trial_id, order.seed, folder, node)
-    return Place(time.time(), socket.gethostname(), os.getpid(), _warden().token, trial, shared)
+    host, report = socket.gethostname(), folder / crash_name(run, order.key, node.rank)
+    return Place(time.time(), host, os.getpid(), _warden().token, trial, shared, report)
 
 
 class _Loaded:

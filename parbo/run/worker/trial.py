@@ -65,5 +65,7 @@ def _was_given_dict(frame: FrameType) -> bool:
     """Whether its first argument is one. A function of a library is no objective."""
     code = frame.f_code
     names = [name for name in code.co_varnames[: code.co_argcount] if name not in ("self", "cls")]
-    is_users = bool(names) and is_user_path(code.co_filename)
-    return is_users and isinstance(frame.f_locals.get(names[0]), dict)
+    if not names or not is_user_path(code.co_filename):
+        return False
+    # By now it may have turned its params into something else.
+    return names[0] == "params" or isinstance(frame.f_locals.get(names[0]), dict)

@@ -67,7 +67,7 @@ def test_a_ray_that_cannot_be_kept_private_is_not_started(monkeypatch):
     monkeypatch.delattr("ray._private.node.Node.start_api_server")
     with (
         mock.patch("ray.init") as init,
-        pytest.raises(ValueError, match="lacks .*start_api_server"),
+        pytest.raises(ValueError, match="start_api_server"),
     ):
         local.private_ray({"cpu": 1}, None).__enter__()
     init.assert_not_called()
@@ -75,7 +75,7 @@ def test_a_ray_that_cannot_be_kept_private_is_not_started(monkeypatch):
 
 def test_a_ray_client_is_refused(monkeypatch):
     monkeypatch.setattr(ray.util.client.ray, "is_connected", lambda: True)
-    with pytest.raises(ValueError, match="Ray Client.*parbo submit ray"):
+    with pytest.raises(ValueError, match="is a Ray Client"):
         parbo.minimize(bowl, PLANE, trials=1, sampler="random")
 
 

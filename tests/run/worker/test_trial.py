@@ -1,6 +1,7 @@
 """`current_trial()` in an objective that is called by hand."""
 
 import tempfile
+from types import SimpleNamespace
 
 import pytest
 
@@ -20,7 +21,8 @@ def through_a_helper(params):
     return folder(), folder()
 
 
-def directly(rate):
+def as_attributes(params):
+    params = SimpleNamespace(**params)
     return parbo.current_trial().folder, parbo.current_trial().folder
 
 
@@ -30,7 +32,7 @@ class Model:
 
 
 @pytest.mark.parametrize(
-    ("objective", "params"), [(through_a_helper, {}), (directly, 0.1), (Model().train, {})]
+    ("objective", "params"), [(through_a_helper, {}), (as_attributes, {}), (Model().train, {})]
 )
 def test_each_call_has_one_new_empty_folder(objective, params):
     def main(config):

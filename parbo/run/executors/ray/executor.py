@@ -102,6 +102,8 @@ class RayExecutor:
             here = places.pop(ray.get_runtime_context().get_node_id(), [])
             ends_in_time(lambda: self._cancel_all(places))
             aftermath.clear_up(self._run.id, here)
+            for part in self._parts():
+                self._remove_crash_report(part)
 
     def now(self) -> float:
         return time.time()
@@ -201,6 +203,7 @@ class RayExecutor:
     def _on_error(self, part: Part, error: Exception) -> None:
         died = isinstance(error, exceptions.WorkerCrashedError | exceptions.OutOfMemoryError)
         if part.is_stopped and part.place is None:
+            self._remove_crash_report(part)  # it may have begun without the driver's hearing of it
             self._on_end(part, None)
         elif died and part.place is not None and part.examination is None:
             # If the node itself is going down this task is lost too, and the trial with it.
@@ -253,6 +256,12 @@ class RayExecutor:
                 folder.mkdir(exist_ok=True)
                 with (folder / task.log_name(part.rank)).open("ab") as log:
                     log.write(text)
+
+    def _remove_crash_report(self, part: Part) -> None:
+        order = part.flight.order
+        name = task.crash_name(self._run, order.key, part.rank)
+        with suppress(OSError):
+            (self._run.trials_folder / order.folder / name).unlink()
 
     def _cancel_all(self, elsewhere: Mapping[str | None, list[task.Place]]) -> None:
         self._cluster.withdraw_demand()
