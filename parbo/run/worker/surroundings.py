@@ -8,6 +8,7 @@ import multiprocessing
 import os
 import sys
 import warnings
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -82,6 +83,7 @@ class Settings:
     @classmethod
     def capture(cls) -> Settings:
         calls = []
+        filters: Sequence[Any] = warnings.filters
         for module, getter, setter, default in _SETTINGS:
             if module in sys.modules and str(value := _call(module, getter)) != default:
                 calls.append((module, getter, setter, value))
@@ -93,7 +95,7 @@ class Settings:
             logs.capture(),
             logging.root.manager.disable,
             # By name, so that no worker imports a library just to ignore its warnings.
-            [(*f[:2], (f[2].__module__, f[2].__name__), *f[3:]) for f in warnings.filters],
+            [(*f[:2], (f[2].__module__, f[2].__name__), *f[3:]) for f in filters],
             multiprocessing.get_start_method(allow_none=True),
             calls,
         )

@@ -18,6 +18,7 @@ import sys
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -103,7 +104,7 @@ class _Watch:
             if self._is_counting and self._seconds_left <= 0:
                 self._time_out()
 
-    def _hear(self, message: object) -> None:
+    def _hear(self, message: list[Any]) -> None:
         match message:
             case ["allow", seconds, report]:
                 self._seconds_left, self._report = seconds or math.inf, report
