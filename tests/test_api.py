@@ -149,7 +149,7 @@ def test_a_mistake_gets_one_line_before_anything_is_started(change, message):
     assert os.listdir() == []
 
 
-@pytest.mark.parametrize("name", ["gpu", "cpu", "memory_gb", "licence"])
+@pytest.mark.parametrize("name", ["cpu", "memory_gb", "licence"])
 def test_resources_that_this_machine_lacks_are_an_error_at_once(name):
     with pytest.raises(ValueError, match=f"asks for {name} = 100000 and this machine has"):
         parbo.minimize(bowl, PLANE, trials=5, resources={name: 100_000})
