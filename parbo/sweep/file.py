@@ -23,9 +23,8 @@ from parbo.study.study import Study
 from parbo.sweep import functions
 from parbo.sweep.copies import Copies
 from parbo.sweep.program import Program
-from parbo.sweep.watch import Watch, Watched
+from parbo.sweep.watch import Watch, Watched, noting
 from parbo.usercode import hook
-from parbo.usercode.ledger import Ledger
 from parbo.usercode.snapshot import Snapshot
 from parbo.usercode.version import parts_of
 
@@ -94,8 +93,7 @@ class Sweep:
         code = self._snapshot(options)
         hook.serve(code.files)
         try:
-            run = self._check(self.with_code(options))
-            objective, parts = self._objective(run, code, copies.ledger.beside(code.files))
+            run, objective, parts = self._prepare(options, code, copies)
             watch = Watch(copies.ledger)
             # Only a run that the study accepts has companions called, so a refusal saves no copy.
             own: list[Companion] = [lambda _: copies.keep(code), watch]
@@ -138,17 +136,21 @@ class Sweep:
                 others |= functions.files_of(value, folder)
         return Snapshot(str(self.file.absolute()), self.text, others | files, sorted(files))
 
-    def _objective(
-        self, run: RunOptions, code: Snapshot, ledger: Ledger
-    ) -> tuple[Objective, dict[str, str]]:
-        """What the trials call, and the parts of its version."""
+    def _prepare(
+        self, options: dict[str, Any], code: Snapshot, copies: Copies
+    ) -> tuple[RunOptions, Objective, dict[str, str]]:
+        """The checked options, what the trials call, and the parts of its version."""
+        ledger = copies.ledger.beside(code.files)
         if isinstance(self.objective, Program):
+            run = self._check(self.with_code(options))
             files = {path: code.files[path] for path in code.objective_files}
             command = self.objective.objective(_required(run), files, ledger)
-            return command, self.objective.parts(files)
-        function = self._load("objective", str(self.objective))
+            return run, command, self.objective.parts(files)
+        with noting(copies.import_notes):
+            function = self._load("objective", str(self.objective))
         api.check_objective(function)
-        return Watched(function, ledger), {} if run.objective_version else parts_of(function)
+        run = self._check(self.with_code(options))
+        return run, Watched(function, ledger), {} if run.objective_version else parts_of(function)
 
     def _load(self, key: str, reference: str) -> Any:
         with checks.at(key):

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +16,7 @@ from parbo.run.worker import variables
 from parbo.run.worker.evaluation import Objective
 from parbo.usercode import hook, ledger, snapshot
 from parbo.usercode.digest import digest
-from parbo.usercode.ledger import Ledger
+from parbo.usercode.ledger import Deferred, Ledger
 from parbo.usercode.source import source_digest
 
 if TYPE_CHECKING:
@@ -87,9 +88,16 @@ class Watched:
         with (
             snapshot.private_folder(notes.folder) as private,
             variables.changed(snapshot.for_children(hook.served, private, notes)),
+            noting(notes),
         ):
-            ledger.listen(notes, hook)
-            try:
-                return self.objective(params)
-            finally:
-                ledger.listen(None, hook)
+            return self.objective(params)
+
+
+@contextmanager
+def noting(notes: Ledger | Deferred) -> Iterator[None]:
+    """Note the files that this process uses meanwhile."""
+    ledger.listen(notes, hook)
+    try:
+        yield
+    finally:
+        ledger.listen(None, hook)

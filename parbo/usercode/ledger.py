@@ -22,7 +22,7 @@ _MOST_LOOKS = 5 * MOST_FILES  # in one trial, since each asks the file system
 _NOT_THE_USERS = {"site-packages", "dist-packages"}
 _PYTHON = os.path.dirname(os.path.realpath(os.__file__))
 _PARBO = os.path.dirname(os.path.dirname(os.path.realpath(__file__)))
-_SYSTEM = ("/dev/", "/etc/", "/proc/", "/sys/", _PYTHON + os.sep, _PARBO + os.sep)
+_SYSTEM = ("/dev/", "/etc/", "/proc/", "/run/secrets/", "/sys/", "/usr/")
 _MOST_DIGESTED = 2**22  # bytes; a larger file is known by its start and size, which is quick
 
 
@@ -53,12 +53,15 @@ class Ledger(NamedTuple):
         path = os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
         name = os.path.relpath(path, self.home)
         folders = set(name.split(os.sep)[:-1]) - {os.pardir}
-        is_hidden = any(folder.startswith(".") for folder in folders)  # such as ~/.cache
-        # A study may be the project's own folder, and then only its trials are its own.
-        study = self.study if self.study != self.home else os.path.join(self.study, "trials")
-        if is_hidden or folders & _NOT_THE_USERS or path.startswith((study + os.sep, *_SYSTEM)):
+        if folders & _NOT_THE_USERS or any(folder.startswith(".") for folder in folders):
+            return None  # an installed library's, or in a folder such as ~/.cache
+        if name.startswith(os.pardir) and path.startswith(_SYSTEM):
             return None
-        return name
+        # A study's folder may be the project's too, and then only the trials are the study's.
+        holds_project = (self.home + os.sep).startswith(self.study + os.sep)
+        study = os.path.join(self.study, "trials") if holds_project else self.study
+        is_ours = any(path.startswith(folder + os.sep) for folder in (study, _PYTHON, _PARBO))
+        return None if is_ours else name
 
     def note_read(self, path: str, text: bytes | None = None) -> None:
         """Remember a file as it was first read. One that is newer than the trial is its output."""
@@ -83,10 +86,10 @@ class Ledger(NamedTuple):
             return served
         self.note_read(path, served)
         with suppress(OSError):
-            if self.has("read", name) and not self.has("written", name):
-                if not self.has(self.run, name):
-                    self._write(self.run, name, state_of(path) if served is None else served)
-                return self.note(self.run, name)
+            is_input = self.has("read", name) and not self.has("written", name)
+            if is_input and not self.has(self.run, name):
+                self._write(self.run, name, state_of(path) if served is None else served)
+            return self.note(self.run, name)  # it raises if there is no copy
         return served
 
     def names(self, kind: str) -> list[str]:
@@ -130,35 +133,67 @@ def _contents(path: str, most: int = -1) -> bytes:
         return file.read(most)
 
 
-_current: list[tuple[Ledger, Any, set[tuple[str, bool]]]] = []  # with `hook`, and what was noted
-_is_auditing = False
+class Deferred:
+    """Stands in for a ledger while the objective is imported, before the study has a folder.
+
+    A worker that starts later imports the same modules, and so reads the same settings again.
+    """
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._read: dict[str, bytes] = {}
+        self._written: set[str] = set()
+
+    def note_read(self, path: str) -> None:
+        if self._ledger.name_of(path) is not None and not path.endswith(".py"):
+            self._read.setdefault(os.path.abspath(path), state_of(path))
+
+    def note_written(self, path: str) -> None:
+        self._written.add(os.path.abspath(path))
+
+    def adopt(self, path: str, served: bytes | None) -> bytes | None:
+        return served
+
+    def write_down(self) -> None:
+        while self._written:
+            self._ledger.note_written(self._written.pop())
+        while self._read:
+            self._ledger.note_read(*self._read.popitem())
 
 
-def listen(ledger: Ledger | None, hook: Any) -> None:
-    """Note in `ledger` what this process opens and imports from now on. None ends that."""
-    global _is_auditing  # noqa: PLW0603
-    _current[:] = [(ledger, hook, set())] if ledger else []
-    hook.adopters[:] = [ledger.adopt] if ledger else []
-    if ledger and not _is_auditing:  # an audit hook can never be removed
-        _is_auditing = True
-        sys.addaudithook(_audit)
+class _Listener:
+    """Python's audit hook for files. `hook` is the module of that name, however it was loaded."""
 
+    def __init__(self) -> None:
+        self._ledger: Ledger | Deferred | None = None
+        self._hook: Any = None
+        self._seen: set[tuple[str, bool]] = set()
 
-def _audit(event: str, arguments: tuple[Any, ...]) -> None:
-    if event == "open":
-        path, is_write = arguments[0], bool(arguments[2] & (os.O_WRONLY | os.O_RDWR))
-    elif event == "os.rename":
-        path, is_write = arguments[1], True
-    else:
-        return
-    if isinstance(path, int) or not (path := os.fsdecode(path)).endswith(WATCHED):
-        return
-    for ledger, hook, noted in _current:
-        if (path, is_write) in noted or (len(noted) > _MOST_LOOKS and not is_write):
+    def listen(self, ledger: Ledger | Deferred | None, hook: Any) -> None:
+        """Note in `ledger` what this process opens and imports from now on. None ends that."""
+        if self._hook is None:  # only once, since an audit hook cannot be removed
+            sys.addaudithook(self._audit)
+        self._ledger, self._hook, self._seen = ledger, hook, set()
+        hook.adopters[:] = [] if ledger is None else [ledger.adopt]
+
+    def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "open":
+            self._note(arguments[0], bool(arguments[2] & (os.O_WRONLY | os.O_RDWR)))
+        elif event == "os.rename":
+            self._note(arguments[1], True)
+
+    def _note(self, file: Any, is_write: bool) -> None:
+        ledger, path = self._ledger, "" if isinstance(file, int) else os.fsdecode(file)
+        if ledger is None or not path.endswith(WATCHED) or (path, is_write) in self._seen:
             return
-        noted.add((path, is_write))
-        with suppress(OSError):  # the working directory may have been removed
+        if len(self._seen) > _MOST_LOOKS and not is_write:
+            return
+        self._seen.add((path, is_write))  # this also ends the recursion when a note opens the file
+        with suppress(OSError):  # the file or the working directory may be missing
             if is_write:
                 ledger.note_written(path)
-            elif hook.canonical(path) not in hook.compiled:  # else a traceback or a logger reads it
+            elif self._hook.canonical(path) not in self._hook.compiled:  # else a logger reads it
                 ledger.note_read(path)
+
+
+listen = _Listener().listen

@@ -16,7 +16,8 @@ from pathlib import Path
 from parbo.usercode import ledger
 
 FOLDER = "code"  # in a study's folder
-STARTUP = str(Path(__file__).with_name("startup"))
+STARTUP = str(Path(__file__).with_name("startup"))  # on a child's path, it installs the hook
+PRIVATE_PREFIX = ".code-"
 
 _INDEX = "originals.json"
 _FOR_CHILDREN = "code.marshal"
@@ -73,7 +74,7 @@ class Snapshot:
 def private_folder(parent: str | Path) -> Iterator[Path]:
     """A hidden folder that only its owner can enter, for the length of a trial."""
     with tempfile.TemporaryDirectory(
-        prefix=".code-", dir=parent, ignore_cleanup_errors=True
+        prefix=PRIVATE_PREFIX, dir=parent, ignore_cleanup_errors=True
     ) as name:
         yield Path(name).absolute()
 

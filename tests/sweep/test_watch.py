@@ -82,3 +82,33 @@ def test_code_that_the_hook_cannot_reach_is_watched(run, write):
 def test_a_file_that_vanishes_is_no_version(run, settings):
     study = run("train.py:score", callback=lambda _: settings.unlink(missing_ok=True))
     assert outdated(study) == [False, False]
+
+
+def test_settings_that_are_read_on_import_are_watched(run, write, settings):
+    """Every worker that starts later reads them again."""
+    write("project/config.py", f"SIZE = int(open({str(settings)!r}).read())")
+    write("project/fit.py", "import config\ndef score(params): return config.SIZE")
+    study = run("fit.py:score", callback=lambda _: settings.write_text("2"))
+    assert outdated(study) == [True, False]
+
+
+@pytest.mark.slow
+def test_hydra_keeps_its_targets_and_has_its_groups_watched(run, write):
+    write("project/conf/config.yaml", "defaults: [net: small]")
+    group = write("project/conf/net/small.yaml", "{_target_: nets.loss, size: 1}")
+    target = write("project/nets.py", "def loss(size): return size")
+    application = """
+        import hydra
+        @hydra.main(config_path="conf", config_name="config", version_base=None)
+        def main(config):
+            print(hydra.utils.instantiate(config.net))
+        main()"""
+    write("project/app.py", application)
+
+    def edit(trial):
+        target.write_text("def loss(size): return 100")
+        group.write_text("{_target_: nets.loss, size: 2}")
+
+    study = run([PYTHON, "app.py"], top='goals = "min"\ncwd = "."', callback=edit)
+    assert [trial.error or trial.value for trial in study.trials] == [1, 2]
+    assert [note.text.split()[0] for note in study.history.notes] == ["conf/net/small.yaml"]
