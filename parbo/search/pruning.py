@@ -3,15 +3,16 @@
 At each of a few rungs, which are shares of `max_step`, a curve is read as three numbers:
 
     level  the loss now, smoothed over the latest steps
-    trend  how much it would still change if it kept its slope against the log of the step
+    trend  how much it would still change, if it kept its slope against the log of the step
     dip    the lowest loss so far, minus the level
 
-Each rung has a Bayesian linear regression, learned from the trials that ran to their end:
+Each rung has a Bayesian regression, learned from the trials that ran to their end:
 
-    end − level = a + b·level + c·trend + d·dip + noise
+    end = a + b·level + c·trend + d·dip + g(x) + noise
 
-Where early steps tell the outcome, the noise is small and trials end early. Where they mislead,
-b falls towards −1 or the noise grows, and trials go on.
+where g is a Gaussian process over the params, as some settings always start slowly. Where early
+steps tell the outcome, the residuals are small and trials end early. Where they mislead, b falls
+or the residuals grow. Then trials go on, and the search puts little weight on the forecasts.
 """
 
 from __future__ import annotations
@@ -21,94 +22,127 @@ import math
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from parbo.search.gp.layout import Array, Mask, squared_distances
 from parbo.search.tables import Table
-from parbo.space.parameters import Array
 
 Curve = Sequence[tuple[float, float | None]]
-Reading = tuple[float, float, float]  # level, trend and dip
 
+# Each is just under a round share, so that the step at that share passes it.
 RUNGS = (0.095, 0.19, 0.35, 0.6)
-_WINDOW = 0.55
-_PRIOR_MEAN = np.array([0.0, 0.0, 0.4, 0.2])
-_PRIOR_PRECISION = np.array([0.0, 0.3**-2, 0.3**-2, 0.3**-2])
-_PRIOR_NOISE = 0.2
-_PRIOR_COUNT = 2.0
-_NOISE_GROWTH = 0.3
-_MOST_EXAMPLES = 48
-_MOST_PEERS = 16
-_FEWEST_PEERS = 4
-_KEPT = 0.5
-_MARGIN = 1.0
-_PESSIMISM = 0.0
-_SPARED = 0.08
-_LARGEST = 1e100
+# How many standard deviations a forecast must lie behind the best result, at each rung. Early on
+# it is cheap to wait for the next rung, so it takes more.
+_MARGINS = (2.5, 2.0, 1.5, 1.0)
+_MOST_PEERS = 16  # a trial is ranked among so many of the latest at its rung
+_FEWEST_PEERS = 4  # with itself; a rank among fewer is mostly luck
+_KEPT = 0.5  # of the peers, this better share always goes on
+# This share of the steps goes to trials that look hopeless, as only they can prove that wrong.
+_SPARED = 0.04
+
+_WINDOW = 0.55  # level and trend come from the steps after this share of the current one
+_MOST_EXAMPLES = 48  # the latest results, which are those most like the coming trials
+# The prior of (b, c, d). Curves flatten, so less than half of a trend comes true.
+_PRIOR_WEIGHTS = np.array([1.0, 0.4, 0.2])
+_PRIOR_DEVIATIONS = np.array([0.4, 0.3, 0.3])
+_INTERCEPT_DEVIATION = 10.0  # wide, since a result need not be the metric that is reported
+# The deviation of g plus the noise, as a share of the change that good curves have yet to make.
+# The evidence picks one, under a log-normal prior.
+_RESIDUALS = np.array([0.03, 0.06, 0.12, 0.25, 0.5, 1.0])
+_RESIDUAL_COSTS = (np.log(_RESIDUALS / 0.2) / 0.8) ** 2
+_SHARE_OF_G = 0.7  # of that variance
+_LENGTH_SCALE = 0.33  # of g, as a root mean square over the parameters
+_GROWTH = 0.25  # a curve far behind is less regular: its noise grows by this share of the gap
+_ERROR_FACTOR = 2.0  # forecasts of nearby points err alike, so the search must trust each less
+_LARGEST = 1e50  # losses are clipped to it, so that squares of their ratios are finite
+_FARTHEST = 1e3  # examples are clipped to it, or a diverged one would make the matrix singular
 
 
-def _read(curve: Curve, sign: int, max_step: float) -> Reading:
-    """The reading at the last step of a curve, from a straight line through its latest part."""
+def _read(curve: Curve, sign: int, max_step: float) -> list[float]:
+    """The level, trend and dip at a curve's last step, from a line through its latest part."""
     finite = [(step, sign * value) for step, value in curve if step > 0 and value is not None]
     steps, losses = np.clip(finite, -_LARGEST, _LARGEST).T
     count = max(2, int((steps >= _WINDOW * steps[-1]).sum()))
     x, y = np.log(steps[-count:] / steps[-1]), losses[-count:]
     centred = x - x.mean()
-    slope = centred @ y / (centred @ centred) if len(x) > 1 else 0.0
+    slope = centred @ y / (centred @ centred) if centred.any() else 0.0
     level = y.mean() - slope * x.mean()
-    return level, slope * math.log(max_step / steps[-1]), min(losses.min() - level, 0.0)
+    return [level, slope * math.log(max_step / steps[-1]), min(losses.min() - level, 0.0)]
+
+
+def _clipped(scaled: Array) -> Array:
+    return np.clip(scaled, -_FARTHEST, _FARTHEST)
 
 
 class _Forecast:
-    """One rung's regression from a reading to the loss at which the curve ends."""
+    """One rung's regression. An input is a row of level, trend and dip, then the trial's point."""
 
-    def __init__(self, examples: Sequence[tuple[Reading, float]] = ()) -> None:
-        self._centre, self._scale = np.zeros(3), 1.0
-        self._weights, self._covariance, self._noise = _PRIOR_MEAN, np.zeros((4, 4)), 0.0
-        if examples:
-            readings, ends = map(np.array, zip(*examples, strict=True))
-            self._fit(readings, np.clip(ends, -_LARGEST, _LARGEST))
-
-    def _features(self, readings: Array) -> Array:
-        scaled = np.clip((readings - self._centre) / self._scale, -1e6, 1e6)
-        return np.column_stack([np.ones(len(readings)), scaled])
-
-    def _fit(self, readings: Array, ends: Array) -> None:
-        changes = ends - readings[:, 0]
+    def __init__(self, inputs: Array, ends: Array) -> None:
+        self._inputs, levels = inputs, inputs[:, 0]
         better = np.argsort(ends)[: len(ends) // 2 + 1]
-        self._centre = readings[better[0]]
-        self._scale = max(np.median(np.abs(changes[better])), 1e-6 * abs(ends.min()), 1 / _LARGEST)
-        features = self._features(readings)
-        targets = np.clip(changes / self._scale, -1e6, 1e6) - features @ _PRIOR_MEAN
-        behind = np.minimum((ends - ends.min()) / self._scale, 1e6)
-        noise = prior_noise = _PRIOR_NOISE**2
-        for _ in range(4):
-            precision = 1 / (noise + (_NOISE_GROWTH * behind) ** 2)
-            weighted = features.T * precision
-            covariance = np.linalg.inv(weighted @ features + np.diag(_PRIOR_PRECISION))
-            shift = covariance @ weighted @ targets
-            leverage = ((features @ covariance) * weighted.T).sum(axis=1)
-            say = noise * precision
-            squares = say**2 @ (targets - features @ shift) ** 2
-            noise = (_PRIOR_COUNT * prior_noise + squares) / (_PRIOR_COUNT + say @ (1 - leverage))
-        self._weights, self._covariance, self._noise = _PRIOR_MEAN + shift, covariance, noise
+        self._origin = inputs[better[0], :3]
+        to_come = float(np.median(np.abs(ends - levels)[better]))
+        # The unit of all that follows. Flat curves have no change to come, so there is a floor.
+        self._scale = max(to_come, 1e-4 * abs(ends.min()), 1 / _LARGEST)
+        surprises = ends - inputs[:, :3] @ _PRIOR_WEIGHTS
+        self._offset = surprises[better[0]]
+        targets = _clipped((surprises - self._offset) / self._scale)
 
-    def predict(self, readings: Array) -> tuple[Array, Array]:
+        # A trial that looked poor and ended well, or the reverse, must count in full.
+        behind = _clipped(np.minimum(ends - ends.min(), levels - self._origin[0]) / self._scale)
+        self._features = _clipped(self._features_of(inputs))
+        fixed = self._features @ self._features.T + np.diag((_GROWTH * behind.clip(0)) ** 2)
+        shape = self._covariance_of_g(inputs) + (1 - _SHARE_OF_G) * np.eye(len(ends))
+        matrices = fixed + _RESIDUALS[:, None, None] ** 2 * shape
+        fits = np.linalg.solve(matrices, targets[None, :, None])[..., 0] @ targets
+        likeliest = np.argmin(fits + np.linalg.slogdet(matrices)[1] + _RESIDUAL_COSTS)
+        self._variance = _RESIDUALS[likeliest] ** 2
+        self._inverse = np.linalg.inv(matrices[likeliest])
+        self._weights = self._inverse @ targets
+
+    def predict(self, inputs: Array) -> tuple[Array, Array]:
         """The expected end of each curve, and its standard deviation."""
-        features = self._features(readings)
-        ends = readings[:, 0] + self._scale * (features @ self._weights)
-        variances = ((features @ self._covariance) * features).sum(axis=1) + self._noise
-        return ends, self._scale * np.sqrt(variances)
+        features = self._features_of(inputs)
+        cross = features @ self._features.T + self._variance * self._covariance_of_g(inputs)
+        ends = inputs[:, :3] @ _PRIOR_WEIGHTS + self._offset + self._scale * (cross @ self._weights)
+        behind = (inputs[:, 0] - self._origin[0]).clip(0) / self._scale
+        prior = (features**2).sum(axis=1) + self._variance + (_GROWTH * behind) ** 2
+        variances = prior - ((cross @ self._inverse) * cross).sum(axis=1)
+        return ends, self._scale * np.sqrt(variances.clip(0))
+
+    def _features_of(self, inputs: Array) -> Array:
+        """Scaled so that each has a standard normal weight."""
+        readings = (inputs[:, :3] - self._origin) / self._scale * _PRIOR_DEVIATIONS
+        return np.column_stack([np.full(len(inputs), _INTERCEPT_DEVIATION), readings])
+
+    def _covariance_of_g(self, inputs: Array) -> Array:
+        points = inputs[:, 3:]
+        squares = squared_distances(points, self._inputs[:, 3:]) / max(points.shape[1], 1)
+        return _SHARE_OF_G * np.exp(-np.sqrt(squares) / _LENGTH_SCALE)
 
 
 class _Rung:
     """What is known of the curves that have passed one rung."""
 
     def __init__(self) -> None:
-        self.peers: deque[Reading] = deque(maxlen=_MOST_PEERS)
-        self.examples: deque[tuple[Reading, float]] = deque(maxlen=_MOST_EXAMPLES)
-        self.forecast = _Forecast()
+        self.peers: deque[Array] = deque(maxlen=_MOST_PEERS)
+        self.examples: deque[Array] = deque(maxlen=_MOST_EXAMPLES)  # an input, then its end
+        self._forecast: _Forecast | None = None
+
+    def add_example(self, inputs: Array, end: float) -> None:
+        self.examples.append(np.append(inputs, np.clip(end, -_LARGEST, _LARGEST)))
+        self._forecast = None
+
+    def predict(self, inputs: Array) -> tuple[Array, Array]:
+        """As `_Forecast.predict`. Until a trial has ended there is only the prior's guess."""
+        if not self.examples:
+            return inputs[:, :3] @ _PRIOR_WEIGHTS, np.zeros(len(inputs))
+        if self._forecast is None:
+            examples = np.array(self.examples)
+            self._forecast = _Forecast(examples[:, :-1], examples[:, -1])
+        return self._forecast.predict(inputs)
 
 
 @dataclass
@@ -116,103 +150,122 @@ class _Progress:
     """How far a running trial has come."""
 
     point: Array
-    row: int | None = None
-    readings: dict[int, Reading] = field(default_factory=dict)
+    inputs: dict[int, Array] = field(default_factory=dict)  # by rung
+    row: int | None = None  # in the table of outcomes, from its first rung on
     reports: int = 0
-    latest: tuple[float, float | None] = (0.0, 0.0)
+    latest: tuple[float, float | None] = (0.0, 0.0)  # step and value
     is_spared: bool = False
 
 
-_LOSS, _IS_ELIGIBLE, _IS_RUNNING, _RUNG = range(4)
+class Outcomes(NamedTuple):
+    """A row for each trial that has a result or a forecast."""
+
+    points: Array
+    losses: Array
+    eligible: Mask  # whether the search may take the row for a leader
+    errors: Array  # the standard deviation of a forecast; 0 for a result
+
+
+# The values in the table of outcomes, which the last reading follows. A result has the rung −1.
+_LOSS, _IS_ELIGIBLE, _IS_RUNNING, _RUNG, _READING = range(5)
 
 
 class Pruner:
-    """Follows every trial's curve, and estimates the loss at which it ends."""
+    """Follows every trial's curve, forecasts its end, and says when it is hopeless."""
 
     def __init__(self, columns: int, max_step: float, sign: int, has_constraints: bool) -> None:
         self._max_step, self._sign, self._has_constraints = max_step, sign, has_constraints
         self._rungs = [_Rung() for _ in RUNGS]
         self._running: dict[int, _Progress] = {}
-        self._outcomes = Table(columns, 7)
-        self._best = math.inf
-        self._spent = 0.0
-        self._spared = 0
+        self._table = Table(columns, _READING + 3)
+        self._outcomes: Outcomes | None = None  # until the table changes
+        self._best = math.inf  # of the results that may be the answer
+        self._credit = 0.0  # in full trials; at 1, the next hopeless trial is spared
 
     def follow(self, trial_id: int, point: Array, curve: Curve) -> None:
-        """Read the curve at each rung that it has newly passed."""
+        """Read a curve at each rung that it has newly passed. It may only have grown."""
         trial = self._running.setdefault(trial_id, _Progress(point))
-        if trial.reports and trial.latest not in curve[trial.reports - 1 : trial.reports]:
-            trial.readings, trial.reports, trial.latest = {}, 0, (0.0, 0.0)  # it has started again
         for index in range(trial.reports, len(curve)):
             step, value = trial.latest = curve[index]
             rung = bisect.bisect(RUNGS, step / self._max_step) - 1
-            if rung < 0 or rung in trial.readings or value is None or step >= self._max_step:
+            if rung < 0 or rung in trial.inputs or value is None or step >= self._max_step:
                 continue
-            reading = trial.readings[rung] = _read(curve[: index + 1], self._sign, self._max_step)
-            self._rungs[rung].peers.append(reading)
+            reading = _read(curve[: index + 1], self._sign, self._max_step)
+            trial.inputs[rung] = np.concatenate([reading, point])
+            self._rungs[rung].peers.append(trial.inputs[rung])
+            # Whether a trial meets the constraints is known only at its end.
             self._row(trial)[:] = math.nan, not self._has_constraints, True, rung, *reading
         trial.reports = len(curve)
 
-    def _row(self, trial: _Progress) -> Array:
-        if trial.row is None:
-            trial.row = len(self._outcomes)
-            self._outcomes.append(trial.point, math.nan)
-        return self._outcomes.all_values[trial.row]
-
-    def add_result(self, trial_id: int, loss: float, is_feasible: bool) -> None:
+    def add_result(self, trial_id: int, loss: float, may_lead: bool) -> None:
+        """Learn from a trial that ran to its end."""
         trial = self._running.pop(trial_id)
-        self._spent += 1
-        self._row(trial)[:4] = loss, is_feasible, False, -1
-        for index, reading in trial.readings.items():
-            rung = self._rungs[index]
-            rung.examples.append((reading, loss))
-            rung.forecast = _Forecast(rung.examples)
-        if is_feasible:
+        self._credit += _SPARED
+        self._row(trial)[:_READING] = loss, may_lead, False, -1
+        for rung, inputs in trial.inputs.items():
+            self._rungs[rung].add_example(inputs, loss)
+        if may_lead:
             self._best = min(self._best, loss)
 
-    def add_pruned(self, trial_id: int) -> bool:
+    def add_unfinished(self, trial_id: int, has_failed: bool) -> bool:
+        """Close a trial that was pruned or has failed, and say whether it has a forecast."""
         trial = self._running.pop(trial_id)
-        self._spent += min(trial.latest[0] / self._max_step, 1)
-        if trial.row is not None:
-            self._row(trial)[_IS_RUNNING] = False
-        return trial.row is not None
-
-    def add_failed(self, trial_id: int) -> None:
-        trial = self._running.pop(trial_id)
-        if trial.row is not None:
-            self._row(trial)[_IS_RUNNING] = False
-
-    def outcomes(self) -> tuple[Array, Array, NDArray[np.bool_]]:
-        values = self._outcomes.all_values
-        losses = values[:, _LOSS].copy()
-        for index, rung in enumerate(self._rungs):
-            rows = values[:, _RUNG] == index
-            ends, deviations = rung.forecast.predict(values[rows, 4:])
-            losses[rows] = ends + _PESSIMISM * deviations
-        if self._best < math.inf:
-            stopped = (values[:, _RUNG] >= 0) & (values[:, _IS_RUNNING] == 0)
-            losses[stopped] = np.maximum(losses[stopped], self._best)
-        return self._outcomes.points, losses, values[:, _IS_ELIGIBLE] > 0
+        self._credit += _SPARED * min(max(trial.latest[0] / self._max_step, 0), 1)
+        if trial.row is None:
+            return False
+        self._row(trial)[_IS_RUNNING] = False
+        if has_failed:
+            self._row(trial)[_IS_ELIGIBLE] = False
+        return True
 
     def is_hopeless(self, trial_id: int) -> bool:
+        """Whether a trial trails its peers, and is also unlikely to beat the best result."""
         trial = self._running[trial_id]
         step, value = trial.latest
         if step >= self._max_step:
             return False
         if value is None:
             return True
-        if not trial.readings or trial.is_spared:
+        if not trial.inputs or trial.is_spared or not self._trails(trial):
             return False
-        index = max(trial.readings)
-        rung = self._rungs[index]
-        if len(rung.peers) < _FEWEST_PEERS or (self._has_constraints and self._best == math.inf):
-            return False
-        ends, deviations = rung.forecast.predict(np.array([trial.readings[index], *rung.peers]))
-        if (ends[1:] < ends[0]).mean() < _KEPT:
-            return False
-        if rung.examples and ends[0] - _MARGIN * deviations[0] <= self._best:
-            return False
-        if self._spared + 1 <= _SPARED * self._spent:
-            self._spared += 1
-            trial.is_spared = True
+        if self._credit >= 1:
+            self._credit, trial.is_spared = 0.0, True
         return not trial.is_spared
+
+    def outcomes(self) -> Outcomes:
+        """What the search's model of the goal learns from. Rows are only ever appended."""
+        if self._outcomes is not None:
+            return self._outcomes
+        points, values = self._table.points, self._table.all_values
+        losses, errors = values[:, _LOSS].copy(), np.zeros(len(values))
+        for index, rung in enumerate(self._rungs):
+            rows = values[:, _RUNG] == index
+            inputs = np.hstack([values[rows, _READING:], points[rows]])
+            losses[rows], errors[rows] = rung.predict(inputs)
+        if self._best < math.inf:  # a trial that will never end must not be the one to beat
+            is_stopped = (values[:, _RUNG] >= 0) & (values[:, _IS_RUNNING] == 0)
+            losses[is_stopped] = np.maximum(losses[is_stopped], self._best)
+        eligible = values[:, _IS_ELIGIBLE] > 0
+        self._outcomes = Outcomes(points, losses, eligible, _ERROR_FACTOR * errors)
+        return self._outcomes
+
+    def _trails(self, trial: _Progress) -> bool:
+        index = max(trial.inputs)
+        rung = self._rungs[index]
+        if len(rung.peers) < _FEWEST_PEERS:
+            return False
+        ends, deviations = rung.predict(np.array([trial.inputs[index], *rung.peers]))
+        if np.mean(ends[1:] < ends[0]) < _KEPT:
+            return False
+        if not rung.examples:  # the rank is all there is, and the leaders may prove infeasible
+            return not self._has_constraints
+        return bool(ends[0] - _MARGINS[index] * deviations[0] > self._best)
+
+    def _row(self, trial: _Progress) -> Array:
+        """The trial's values in the table, to be written to."""
+        self._outcomes = None
+        if trial.row is None:
+            trial.row = len(self._table)
+            self._table.append(trial.point, math.nan)
+        row: Array = self._table.all_values[trial.row]
+        return row

@@ -15,7 +15,6 @@ from parbo.errors import SpaceExhausted
 from parbo.record.history import History
 from parbo.record.trial import FINISHED, Trial
 from parbo.search.pruning import Pruner
-from parbo.search.step_table import StepTable  # OLD
 from parbo.search.tables import Table
 from parbo.space.parameters import Array
 from parbo.space.space import Params
@@ -41,7 +40,8 @@ class Sampler(Protocol):
 class SearchState:
     """The trials that lie in the current space. Points are rows of the unit cube.
 
-    Its tables only grow, so the study builds a new one whenever a finished trial changes.
+    Its tables only grow, so the study builds a new one when a finished trial changes or a curve
+    starts again.
     """
 
     def __init__(
@@ -59,7 +59,7 @@ class SearchState:
         columns = len(self.space.searched)
         # Each goal's loss, then each constrained metric, then 1 if the result is feasible.
         self.results = Table(columns, len(self.goals) + len(self.goals.bounds) + 1)
-        # Every finished trial, with 1 if it gave the model nothing to learn from.
+        # Every finished trial, with 1 if it failed.
         self.failures = Table(columns, 1)
         # Every result that was timed, with the logarithm of its seconds.
         self.durations = Table(columns, 1)
@@ -67,7 +67,6 @@ class SearchState:
         max_step, sign = history.definition.max_step, self.goals.signs[history.goal]
         has_constraints = bool(self.goals.bounds)
         self._pruner = Pruner(columns, max_step, sign, has_constraints) if max_step else None
-        self.steps = StepTable(columns, max_step) if max_step else None  # OLD
         self._valid = valid
         self._result_ids: list[int] = []
         self._id_by_key: dict[Hashable, int] = {}
@@ -109,7 +108,7 @@ class SearchState:
 
     def _spread_of_front(self) -> NDArray[np.intp]:
         """The rows of the front; of a long one, each goal's best and every so many of the rest."""
-        rows = np.flatnonzero(np.isin(self._result_ids, [t.id for t in self.history.front]))
+        rows = np.flatnonzero(np.isin(self._result_ids, list(self.history.front_ids)))
         if len(rows) <= _MOST_OF_FRONT:
             return rows
         losses = self.results.all_values[rows, : len(self.goals)]
@@ -121,21 +120,25 @@ class SearchState:
     def model_data(self, index: int) -> tuple[Array, Array, Mask]:
         """Points, their values of a goal or constrained metric, and which may be the answer.
 
-        For the first goal, a pruned trial counts with the loss at which its curve would have
-        ended. That is an estimate, so the values of old rows can change between calls.
+        With `max_step`, a trial that has no result counts for the goal with a forecast of where
+        its curve ends. Then the values of old rows can change between calls.
         """
         if index == 0 and self._pruner is not None:
-            return self._pruner.outcomes()
+            outcomes = self._pruner.outcomes()
+            return outcomes.points, outcomes.losses, outcomes.eligible
         return self.points, self.results.values(index), self.contenders
+
+    def model_errors(self, index: int) -> Array | None:
+        """The standard deviation of each value of `model_data`; None if all are results."""
+        if index == 0 and self._pruner is not None:
+            return self._pruner.outcomes().errors
+        return None
 
     def is_hopeless(self, trial_id: int) -> bool:
         """Whether the steps that a running trial has reported say that it should end."""
         if self._pruner is None or trial_id not in self._running:
             return False
         return self._pruner.is_hopeless(trial_id)
-
-    def running_point(self, trial_id: int) -> Array:  # OLD
-        return self._running[trial_id]  # OLD
 
     def result_trial(self, row: int) -> Trial:
         """The trial at a row of `points`."""
@@ -156,16 +159,7 @@ class SearchState:
 
     def is_valid(self, params: Mapping[str, Any]) -> bool:
         """Whether the user's rule `valid` accepts these params."""
-        if self._valid is None:
-            return True
-        complete = self.space.check(params)
-        try:
-            return bool(self._valid(complete))
-        except Exception as error:
-            raise ValueError(
-                f"valid raised {error!r} at {checks.show(complete)}; it must answer for all "
-                "params, in which inactive parameters are absent"
-            ) from error
+        return self._valid is None or checks.obeys(self._valid, self.space.check(params))
 
     def is_valid_point(self, point: Array) -> bool:
         return self._valid is None or self.is_valid(self.space.decode(point))
@@ -238,24 +232,20 @@ class SearchState:
             self._id_by_key.setdefault(self.space.key(trial.params), trial.id)
             self.taken = self.taken + 1 if self.allow_repeats else len(self._id_by_key)
         if self._pruner is not None:
-            self._pruner.follow(
-                trial.id, self._running[trial.id], self.history.curves.get(trial.id, [])
-            )
-        if self.steps is not None:  # OLD
-            point, curve = self._running[trial.id], self.history.curves.get(trial.id, [])  # OLD
-            self.steps.follow(trial.id, point, curve, self.goals.signs[self.history.goal])  # OLD
+            curve = self.history.curves.get(trial.id, [])
+            self._pruner.follow(trial.id, self._running[trial.id], curve)
         if trial.state in FINISHED:
             self._finish(trial, self._running.pop(trial.id))
 
     def _finish(self, trial: Trial, point: Array) -> None:
-        is_informative = trial.state == "done"
+        has_forecast = False
         if trial.state == "done":
             self._add_result(trial, point)
-        elif self._pruner is not None and trial.state == "pruned":
-            is_informative = self._pruner.add_pruned(trial.id)
         elif self._pruner is not None:
-            self._pruner.add_failed(trial.id)
-        self.failures.append(point, not is_informative)
+            has_forecast = self._pruner.add_unfinished(trial.id, trial.state == "failed")
+        # A trial that ended before it showed anything is avoided like one that failed.
+        went_well = trial.state == "done" or (trial.state == "pruned" and has_forecast)
+        self.failures.append(point, not went_well)
 
     def _add_result(self, trial: Trial, point: Array) -> None:
         losses, is_feasible = self.goals.losses(trial.metrics), self.history.may_lead(trial)
@@ -264,8 +254,6 @@ class SearchState:
         self._result_ids.append(trial.id)
         if self._pruner is not None:
             self._pruner.add_result(trial.id, losses[0], is_feasible)
-        if self.steps is not None:  # OLD
-            self.steps.finish(point, losses[0], is_feasible)  # OLD
         if trial.started is not None and trial.ended is not None:
             seconds = max(trial.ended - trial.started, _SHORTEST_SECONDS)
             self.durations.append(point, math.log(seconds))
