@@ -24,6 +24,7 @@ def test_the_best_so_far_skips_infeasible_trials():
     assert trace(figure, "infeasible").y == (9,)
 
 
+@pytest.mark.slow
 def test_each_goal_has_its_figures_and_they_share_a_front():
     study = parbo.Study(PLANE, goals={"a": "min", "b": "max"}, sampler="random", seed=0)
     figures = parbo.figures(drive(study, lambda p: {"a": p["x"], "b": p["y"]}, 20))
@@ -32,6 +33,7 @@ def test_each_goal_has_its_figures_and_they_share_a_front():
     assert list(trace(figures["front"], "front").customdata) == [t.id for t in study.front]
 
 
+@pytest.mark.slow
 def test_a_parameter_that_gets_trials_pruned_is_important():
     study = parbo.Study(PLANE, sampler="random", seed=0)
     for _ in range(40):
@@ -59,6 +61,7 @@ def test_the_time_between_runs_is_not_idle_time():
     assert parbo.figures(study)["timeline"].layout.yaxis.ticktext == ("a", "b")
 
 
+@pytest.mark.extended
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize(
     ("space", "objective"),

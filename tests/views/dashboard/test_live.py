@@ -26,6 +26,7 @@ def wait_for_text(page, selector, words):
     page.locator(selector, has_text=words).first.wait_for()
 
 
+@pytest.mark.extended
 def test_the_page_follows_a_study_from_no_trials(page, serve, study):
     page.goto(serve().url)
     assert page.inner_text("#lead-value") == "no result yet"

@@ -199,6 +199,7 @@ def test_the_page_marks_what_has_changed(page, open_written, changed_study):
     assert "job 7 was pre-empted" in page.inner_text("#event-rows")
 
 
+@pytest.mark.extended
 def test_the_keyboard_stops_only_on_what_can_be_seen(page, table):
     page.wait_for_selector('[data-name="progress"] .modebar-btn', state="attached")
     stops = []
@@ -209,6 +210,7 @@ def test_the_keyboard_stops_only_on_what_can_be_seen(page, table):
     assert any("modebar-btn" in stop for stop in stops)
 
 
+@pytest.mark.extended
 def test_no_ticks_overprint_on_log_axes_of_any_length(page, open_written):
     ratios = [1.3, 3, 6, 9, 12, 30, 60, 100, 130, 1e3, 1e8]
     space = {f"p{ratio}": parbo.Float(1.1e-3, 1.1e-3 * ratio, log=True) for ratio in ratios}
