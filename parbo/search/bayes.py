@@ -14,7 +14,7 @@ from parbo import checks
 from parbo.record.trial import Trial
 from parbo.search.gp import settings
 from parbo.search.gp.layout import Array, Layout
-from parbo.search.gp.maximiser import ranked_candidates
+from parbo.search.gp.maximiser import Maximiser
 from parbo.search.random import RandomSampler
 from parbo.search.state import SearchState
 from parbo.space.space import Params, Space
@@ -25,7 +25,11 @@ if TYPE_CHECKING:
 
 _DEFAULT_INITIAL = 5  # few, since with several workers the design goes on until a result is in
 _LEADERS = 10  # the best points, near which candidates are drawn
-_SHARE_OF_LOCAL = 0.3  # of proposals; the others look for a better basin
+# Shares of the proposals. The others search the whole space, for a better basin.
+_SHARE_OF_BOX = 0.3
+_SHARE_OF_TURNED = 0.7
+_SHARE_OF_SCATTERED = 0.4  # beside the box, where the objective is too rough for a turned region
+_SCATTERED = 64  # draws, enough that some are valid, untried and likely to succeed
 _MOST_TO_RANK = 2_000  # results that the model is asked about at once
 _MODEL_WEIGHT = 4  # in a recommendation, as this many of a point's own results
 _HINTED_LEADERS = 2  # so that a hint that is given in mid-study still has its region searched
@@ -151,32 +155,44 @@ class BayesSampler:
         return [point]
 
     def _ranked(self, search: SearchState) -> Array:
-        """Candidates by their score, best first."""
+        """Candidates by their score, best first: of the whole space, or of the region."""
         from parbo.search.gp.score import scorer
+
+        surrogates, rng = self._current_surrogates(search), search.rng
+        region, lot = surrogates.region, rng.random()
+        share = _SHARE_OF_TURNED if region.is_turned else _SHARE_OF_BOX
+        is_local = lot < share and self._has_region(search)
+        criteria = surrogates.criteria(is_local)
+        layout = region.layout if is_local else self._layout
+        running = search.running[layout.contains(search.running)]
+        score = scorer(criteria, running, self.acquisition, self.method, layout, rng)
+        maximiser = Maximiser(score, layout, rng, search.is_valid_point)
+
+        if is_local and region.is_turned:
+            return maximiser.in_all_directions(criteria.contenders, region.spread)
+        if not is_local and region.is_rough and lot > 1 - _SHARE_OF_SCATTERED:
+            return criteria.lightly_ranked(region.scattered(_SCATTERED, rng), rng)
+        leaders = criteria.contenders[: _LEADERS if len(criteria.goals) == 1 else None]
+        if not len(leaders):
+            recent = search.points[-_MOST_TO_RANK:]
+            leaders = recent[np.argsort(-criteria.log_feasible(recent))[:_LEADERS]]
+        if not is_local:
+            leaders = np.vstack([leaders, surrogates.hints.start(search)[:_HINTED_LEADERS]])
+        return maximiser.along_axes(leaders, criteria.goals[0].length_scales)
+
+    def _has_region(self, search: SearchState) -> bool:
+        """Whether the options allow a region of the better results, and there are enough."""
+        if self.acquisition.name != "ei" or callable(self._kernel) or len(search.goals) > 1:
+            return False
+        return bool(search.model_data(0)[2].sum() >= 2 * self._layout.columns + 10)
+
+    def _current_surrogates(self, search: SearchState) -> Surrogates:
         from parbo.search.surrogates import Surrogates
 
         hints = self._current_hints(search)
         if self._surrogates is None or not self._surrogates.are_those_of(search, hints):
             self._surrogates = Surrogates(search, self._layout, self._kernel, hints)
-        criteria, rng = self._surrogates.criteria(self._looks_closer(search)), search.rng
-        layout = self._surrogates.region.layout if criteria.is_local else self._layout
-        running = search.running[layout.contains(search.running)]
-        score = scorer(criteria, running, self.acquisition, self.method, layout, rng)
-        leaders = criteria.contenders[: _LEADERS if len(criteria.goals) == 1 else None]
-        if not len(leaders):
-            recent = search.points[-_MOST_TO_RANK:]
-            leaders = recent[np.argsort(-criteria.log_feasible(recent))[:_LEADERS]]
-        if not criteria.is_local:
-            leaders = np.vstack([leaders, hints.start(search)[:_HINTED_LEADERS]])
-        scales = criteria.goals[0].length_scales
-        return ranked_candidates(score, leaders, scales, layout, rng, search.is_valid_point)
-
-    def _looks_closer(self, search: SearchState) -> bool:
-        """Whether this proposal comes from the region of the better results."""
-        if self.acquisition.name != "ei" or callable(self._kernel) or len(search.goals) > 1:
-            return False
-        is_ready = search.model_data(0)[2].sum() >= 2 * self._layout.columns + 10
-        return bool(is_ready) and search.rng.random() < _SHARE_OF_LOCAL
+        return self._surrogates
 
     def _current_hints(self, search: SearchState) -> Hints:
         from parbo.search.hints import Hints

@@ -30,7 +30,7 @@ _PRIOR_RESULTS = 8  # a hint starts out as if it had earned full trust on so man
 _REWEIGH_GROWTH = 0.05  # of the results, before trust is measured again
 _MOST_IN_USE = 5  # the most trusted hints; each one adds to a proposal's time
 
-_PENALTY = 2.0  # in the log score, for a unit of a trusted guess
+_PENALTY = 1.5  # in the log score, for a unit of a trusted guess
 _HALVED_AFTER = 30  # results
 _BOUNDS_PENALTY = 1.5
 _BOUNDS_HALVED_AFTER = 10

@@ -24,7 +24,7 @@ class Surrogates:
     def __init__(
         self, search: SearchState, layout: Layout, kernel: KernelLike, hints: Hints
     ) -> None:
-        self._search, self._hints = search, hints
+        self._search, self.hints = search, hints
         self.region = Region(layout, kernel)
         goals, bounds = search.goals, search.goals.bounds
         # One goal needs detail only among its best results. Several need all of their front.
@@ -37,14 +37,14 @@ class Surrogates:
         self._seconds = Surrogate(layout, "matern52")
 
     def are_those_of(self, search: SearchState, hints: Hints) -> bool:
-        return self._search is search and self._hints is hints
+        return self._search is search and self.hints is hints
 
     def criteria(self, is_local: bool) -> Criteria:
         """What the next proposal is scored by. A local one uses the region's GP of the goal."""
         search = self._search
         surrogates: Sequence[Region | Surrogate] = [self.region] if is_local else self._goals
         goals = [
-            surrogate.update(*search.model_data(index), self._hints.trends(index))
+            surrogate.update(*search.model_data(index), self.hints.trends(index))
             for index, surrogate in enumerate(surrogates)
         ]
         return Criteria(
@@ -55,7 +55,7 @@ class Surrogates:
             log_seconds=self._log_seconds(),
             cost_exponent=search.time_left or 0,
             is_local=is_local,
-            log_prior=self._hints.log_prior(search.rng),
+            log_prior=self.hints.log_prior(search.rng),
         )
 
     def _bounds(self) -> list[tuple[FittedGP, float, float]]:

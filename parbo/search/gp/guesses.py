@@ -23,8 +23,7 @@ from parbo.space.conditions import INACTIVE
 # The figures in this module were chosen on tuning tasks. None of them is delicate.
 _DEFAULT_WIDTH = 0.3  # of a range: how far from its default a parameter's best value tends to lie
 _MOST_PER_PARAMETER = 3.0  # one wrong default must not outweigh all the others
-_DEFAULT_STEP = 0.3  # of a range
-_EARLIER_STEP = 0.15  # shorter, since an earlier study has many good points to start from
+_STEP = 0.3  # of a range, in a variation of a good point
 _SHARE_MOVED = 0.4  # of the parameters: most of a good point's values are worth keeping
 _GOOD_POINTS = 30  # of an earlier study
 _FIT_STEPS = 25  # evaluations of the likelihood; there is no later fit to go on from this one
@@ -57,10 +56,10 @@ def closeness_to_bounds(layout: Layout, points: Array) -> Array:
     return closeness
 
 
-def _varied(layout: Layout, centres: Array, step: float, rng: np.random.Generator) -> Array:
+def _varied(layout: Layout, centres: Array, rng: np.random.Generator) -> Array:
     """Each centre with some columns moved. A column that is NaN is drawn at random."""
     anywhere = rng.random(centres.shape)
-    stepped = centres + np.maximum(step, 0.6 * layout.cell) * rng.standard_normal(centres.shape)
+    stepped = centres + np.maximum(_STEP, 0.6 * layout.cell) * rng.standard_normal(centres.shape)
     moves = rng.random(centres.shape) < _SHARE_MOVED
     varied = np.where(moves, np.where(layout.is_choice, anywhere, stepped), centres)
     return np.where(np.isnan(centres), anywhere, varied)
@@ -87,7 +86,7 @@ class NearDefault:
         return distances
 
     def good_points(self, count: int, rng: np.random.Generator) -> Array:
-        return _varied(self._layout, np.tile(self._default, (count, 1)), _DEFAULT_STEP, rng)
+        return _varied(self._layout, np.tile(self._default, (count, 1)), rng)
 
 
 class EarlierStudy:
@@ -127,7 +126,7 @@ class EarlierStudy:
     def good_points(self, count: int, rng: np.random.Generator) -> Array:
         best = self._good[: count // 3]
         centres = self._good[rng.integers(len(self._good), size=count - len(best))]
-        varied = _varied(self._layout, centres, _EARLIER_STEP, rng)
+        varied = _varied(self._layout, centres, rng)
         return np.vstack([np.where(np.isnan(best), rng.random(best.shape), best), varied])
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,8 +18,25 @@ Mask = NDArray[np.bool_]
 _MOST_SLOTS = 512  # a longer list of choices shares slots: the model holds fewer points than that
 
 
+class Turn(NamedTuple):
+    """A linear change of coordinates, which leaves `origin` where it is."""
+
+    origin: Array
+    matrix: Array
+    inverse: Array
+
+    def apply(self, points: Array) -> Array:
+        return self.origin + (points - self.origin) @ self.matrix
+
+    def undo(self, turned: Array) -> Array:
+        return self.origin + (turned - self.origin) @ self.inverse
+
+
 class Layout:
-    """The columns of a space's points, and the box within the unit cube that is searched."""
+    """The columns of a space's points, and the box that is searched.
+
+    The box is the unit cube, or a part of it. Its corners may be given in turned coordinates.
+    """
 
     def __init__(
         self, sizes: Sequence[float], is_choice: Sequence[bool], snap: Callable[[Array], Array]
@@ -27,6 +45,7 @@ class Layout:
         self._snap = snap
         self._sizes = sizes
         self.low, self.width = np.zeros(len(sizes)), np.ones(len(sizes))  # the box to search
+        self._turn: Turn | None = None
         self.columns = len(sizes)
         self.is_choice = np.array(is_choice, dtype=bool)
         self.cell = 1 / np.array(sizes, dtype=float)
@@ -47,24 +66,30 @@ class Layout:
         sizes = np.array(self._sizes, dtype=float) + self.is_choice
         return Layout(sizes.tolist(), self.is_choice.tolist(), self._snap)
 
-    def within(self, low: Array, high: Array) -> Layout:
+    def within(self, low: Array, high: Array, turn: Turn | None = None) -> Layout:
         """The same space, with a smaller box to search."""
         inner = copy.copy(self)
-        inner.low = np.maximum(low, 0.0)
-        inner.width = np.minimum(high, 1.0) - inner.low
+        inner.low, inner.width, inner._turn = low, high - low, turn
         return inner
 
+    def turned(self, points: Array) -> Array:
+        """The points in the coordinates of the box."""
+        return points if self._turn is None else self._turn.apply(points)
+
+    def turned_back(self, turned: Array) -> Array:
+        return turned if self._turn is None else self._turn.undo(turned)
+
     def contains(self, points: Array) -> Mask:
-        offsets = points - self.low
+        offsets = self.turned(points) - self.low
         return np.asarray(((offsets >= 0) & (offsets <= self.width)).all(axis=1))
 
-    def snap(self, points: Array) -> Array:
-        """The nearest points of the space, in the box."""
-        return self._snap(np.clip(points, self.low, self.low + self.width))
+    def snap(self, turned: Array) -> Array:
+        """The nearest points of the space in the box, from points in the box's coordinates."""
+        return self._snap(self.turned_back(np.clip(turned, self.low, self.low + self.width)))
 
     def zoom(self, points: Array) -> Array:
         """With the box stretched to the unit cube."""
-        return np.clip((points - self.low) / self.width, 0.0, 1.0)
+        return np.clip((self.turned(points) - self.low) / self.width, 0.0, 1.0)
 
     def one_hot(self, points: Array) -> Array:
         """A slot per value of each choice, scaled so that two values are at distance 1."""

@@ -28,7 +28,7 @@ _MODEL_POINTS = 192  # a prediction's time is quadratic in them
 _REFIT_GROWTH = 0.08
 _MOST_BETWEEN_REFITS = 100  # each result in between adds a row, which slows every prediction
 _FIT_STEPS = 8  # evaluations of the likelihood; the next fit goes on from there
-_SECOND_CHANCES = 10  # the lowest losses are judged again, as a running trial's may have changed
+_ALWAYS_HELD = 3  # the lowest losses, which may be a discovery; too few to bias the GP
 _MOST_TO_PREDICT = 4_000  # points at once, which bounds the memory
 
 
@@ -42,13 +42,6 @@ class FittedGP:
     length_scales: Array  # per parameter
     leaders: Array  # the eligible points, best first by the model's estimate
     best: float  # its estimate at the first
-
-    def estimates_after(self, points: Array, losses: Array) -> Array:
-        """The mean at each point once its own loss is known: μ + (y − μ)·σ²/(σ² + noise)."""
-        mean, deviation = self.posterior.predict(points)
-        share = deviation**2 / (deviation**2 + self.noise)
-        estimates: Array = mean + share * (self.warp.apply(losses) - mean)
-        return estimates
 
 
 def evenly_spaced(count: int, most: int) -> Rows:
@@ -112,26 +105,26 @@ class Surrogate:
             self._rows = np.concatenate([self._rows, np.arange(self._seen, count)])
             self._factor = self._factor.extended(points[self._seen :], self.hyperparameters.noise)
         self._seen = count
-        return self._condition(points, losses, eligible)[0]
 
-    def _condition(self, points: Array, losses: Array, eligible: Mask) -> tuple[FittedGP, Array]:
-        """The GP of the rows that are held, and its mean at each of them."""
-        noise, warp = self.hyperparameters.noise, Warp(losses[self._rows], self._offset)
-        posterior = Posterior(self._factor, warp.values, self._factor.constant(warp.values))
-        means = warp.values - noise * posterior.weights  # y − noise·K⁻¹(y − c)
+        noise, (warp, posterior) = self.hyperparameters.noise, self._condition(losses)
+        means = warp.values - noise * posterior.weights  # y − noise·K⁻¹(y − c), at the data
         order = np.argsort(means)
         order = order[eligible[self._rows[order]]]
         scales = self._factor.covariance.length_scales * self._layout.width
         best = means[order[0]] if len(order) else means.max()
-        return FittedGP(posterior, warp, noise, scales, points[self._rows[order]], best), means
+        return FittedGP(posterior, warp, noise, scales, points[self._rows[order]], best)
+
+    def _condition(self, losses: Array) -> tuple[Warp, Posterior]:
+        warp = Warp(losses[self._rows], self._offset)
+        return warp, Posterior(self._factor, warp.values, self._factor.constant(warp.values))
 
     def _estimates(
         self, points: Array, losses: Array, eligible: Mask, trends: Trends | None
     ) -> Array:
-        """How good each row is, for choosing those to hold. One that was left out stays out.
+        """How good each row is by the other rows' word, for choosing those to hold.
 
-        The losses themselves would not do. Under noise the lowest are the luckiest, and a GP of
-        those has too low a mean and too little noise.
+        Its own loss would not do. Under noise the lowest are the luckiest, and a GP of those has
+        too low a mean and too little noise. A row that was left out before stays out.
         """
         if len(losses) <= FIT_POINTS:
             return losses
@@ -139,13 +132,13 @@ class Surrogate:
             rows = evenly_spaced(len(losses), FIT_POINTS)
             self._refit(points, losses, rows, trends)
             self._hold(points, rows, trends)
-        gp, means = self._condition(points, losses, eligible)
-        lowest = np.lexsort((losses, ~eligible))[:_SECOND_CHANCES]
-        others = np.concatenate([lowest, np.arange(self._seen, len(losses))])
+        _, posterior = self._condition(losses)
         estimates = np.full(len(losses), np.inf)
-        for rows in np.array_split(others, 1 + len(others) // _MOST_TO_PREDICT):
-            estimates[rows] = gp.estimates_after(points[rows], losses[rows])
-        estimates[self._rows] = means
+        for start in range(self._seen, len(losses), _MOST_TO_PREDICT):
+            new = slice(start, start + _MOST_TO_PREDICT)
+            estimates[new] = posterior.mean(points[new])
+        estimates[self._rows] = posterior.values - posterior.left_out_errors()
+        estimates[np.lexsort((losses, ~eligible))[:_ALWAYS_HELD]] = -np.inf
         return estimates
 
     def _hold(self, points: Array, rows: Rows, trends: Trends | None) -> None:

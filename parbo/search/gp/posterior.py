@@ -102,6 +102,11 @@ class Posterior:
         """K⁻¹(y − c)."""
         return self._whitened @ self.factor.inverse
 
+    def left_out_errors(self) -> Array:
+        """Each value less its prediction from all the others: K⁻¹(y − c) / diag K⁻¹."""
+        errors: Array = self.weights / (self.factor.inverse**2).sum(axis=0)
+        return errors
+
     def mean(self, points: Array) -> Array:
         """c + kᵀ·K⁻¹(y − c), which is quicker than `predict`."""
         cross = self.factor.covariance.between(self.factor.embed(points), self.factor.features)

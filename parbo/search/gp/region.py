@@ -1,45 +1,148 @@
-"""A second GP, of the box around the better results alone.
+"""A second GP, of the neighbourhood of the better results alone.
 
 It has its own length scales and warp, so it resolves what is a small detail to the whole space's.
+At first the region is a box. In a long study it turns to follow the better results, as the
+distribution of CMA-ES does, so that a narrow valley looks round to the GP.
 """
 
 from __future__ import annotations
 
 import numpy as np
 
-from parbo.search.gp.layout import Array, Layout
-from parbo.search.gp.model import FittedGP, Mask, Surrogate, Trends
+from parbo.search.gp.layout import Array, Layout, Mask, Turn
+from parbo.search.gp.model import FittedGP, Rows, Surrogate, Trends
 from parbo.search.gp.settings import KernelLike
 
+_GROWTH = 0.2  # of the data, before the region is drawn again
+_MOST_BETWEEN_DRAWS = 30  # results, so that it keeps up with a search that moves along a valley
+
 # The box holds the better results. Fewer would close it round a local optimum.
-_SHARE_OF_RESULTS = 0.45
-_MOST_RESULTS = 128  # as many as a fit uses
-_GROWTH = 0.2  # of the data, before the box is drawn again
-_MOST_BETWEEN_BOXES = 200  # results, so that the box keeps shrinking in a long study
+_SHARE_IN_BOX = 0.45
+_MOST_IN_BOX = 128  # as many as a fit uses
+_BOX_MARGIN = 0.05  # of its width
+
+# A covariance takes several points per parameter to estimate, and they must be the better ones.
+_FEWEST_TO_TURN = 100
+_FEWEST_TO_TURN_PER_COLUMN = 10
+_SHAPING_PER_COLUMN = 6
+_FEWEST_SHAPING = 30
+_MOST_NEAREST = 110  # results in a turned region, which leaves a fit room for those that follow
+_ALWAYS_INSIDE = 5  # the best results, which may have run far ahead of the others
+_TURNED_MARGIN = 0.25  # wide, or the search could not run on along a valley
+_LEAST_SPREAD = 0.25  # cells; a whole number on which all agree must still move now and then
+_LEAST_EIGENVALUE = 1e-10  # of a correlation matrix; smaller ones are rounding errors
+
+# The share of the variance that the turned GP fails to predict. Smooth objectives leave 0.01 to
+# 0.06, and rugged or noisy ones 0.2 and more.
+_ROUGH = 0.12
+_FASTEST_SHRINKING = 0.9  # of a rough region's spread at each draw, about the pace of CMA-ES
 
 
 class Region:
-    """A box that follows the better results, and the surrogate of what lies in it."""
+    """A part of the space that follows the better results, and the surrogate of what lies in it.
+
+    It `is_turned` once there are enough results, unless it `is_rough`: on a rugged or noisy
+    objective a turned region would close in on a ripple, so it stays a box.
+    """
 
     def __init__(self, layout: Layout, kernel: KernelLike) -> None:
         self.layout = self._whole = layout
+        self.is_turned = self.is_rough = False
+        self.spread = np.zeros(layout.columns)  # the deviations of the better results
         self._kernel = kernel
-        self._drawn = 0  # rows when the box was drawn
+        self._unexplained: float | None = None  # a running mean over the draws
+        self._drawn = 0  # results when the region was drawn
+        self._seen = 0
 
     def update(
         self, points: Array, losses: Array, eligible: Mask, trends: Trends | None = None
     ) -> FittedGP:
         """As `Surrogate.update`."""
-        if len(losses) - self._drawn >= min(_GROWTH * self._drawn, _MOST_BETWEEN_BOXES):
-            self._drawn = len(losses)
-            self._draw(points[eligible], losses[eligible])
-        inside = self.layout.contains(points)
-        return self._model.update(points[inside], losses[inside], eligible[inside], trends)
+        if len(losses) - self._drawn >= min(_GROWTH * self._drawn, _MOST_BETWEEN_DRAWS):
+            self._drawn = self._seen = len(losses)
+            self._draw(points, losses, eligible)
+        entered = self._seen + np.flatnonzero(self.layout.contains(points[self._seen :]))
+        rows = self._rows = np.concatenate([self._rows, entered])
+        self._seen = len(losses)
+        return self._surrogate.update(points[rows], losses[rows], eligible[rows], trends)
 
-    def _draw(self, points: Array, losses: Array) -> None:
+    def scattered(self, count: int, rng: np.random.Generator) -> Array:
+        """Normal draws around the better results of a rough region, with the choices of those."""
+        shape = count, self._whole.columns
+        drawn = self._centre + self.spread * rng.standard_normal(shape)
+        return self._whole.snap(
+            np.where(self._whole.is_choice, rng.choice(self._best, count), drawn)
+        )
+
+    def _draw(self, points: Array, losses: Array, eligible: Mask) -> None:
+        whole, ranked = self._whole, np.flatnonzero(eligible)[np.argsort(losses[eligible])]
+        fewest = max(_FEWEST_TO_TURN, _FEWEST_TO_TURN_PER_COLUMN * whole.columns)
+        if len(ranked) < fewest or not len(whole.ordered):
+            self.is_turned = self.is_rough = False
+            self._draw_box(points, ranked)
+            return
+        spread_before = self.spread if self.is_rough else 0.0
+        self._draw_turned(points, ranked)
+        rows = self._rows
+        gp = self._surrogate.update(points[rows], losses[rows], eligible[rows])
+        unexplained = float(np.mean(gp.posterior.left_out_errors() ** 2))
+        before = unexplained if self._unexplained is None else self._unexplained
+        self._unexplained = (before + unexplained) / 2
+        self.is_rough = self._unexplained > _ROUGH
+        self.is_turned = not self.is_rough
+        if self.is_rough:
+            self._draw_box(points, ranked)
+            spread = points[ranked[:_MOST_IN_BOX]].std(axis=0) + _LEAST_SPREAD * whole.cell
+            self.spread = np.maximum(spread, _FASTEST_SHRINKING * spread_before)
+
+    def _draw_box(self, points: Array, ranked: Rows) -> None:
         whole = self._whole
-        count = max(whole.columns + 5, min(int(_SHARE_OF_RESULTS * len(losses)), _MOST_RESULTS))
-        better = points[np.argsort(losses)[:count]]
-        margin = 0.05 * np.ptp(better, axis=0) + whole.cell + whole.is_choice + 1e-9
-        self.layout = whole.within(better.min(axis=0) - margin, better.max(axis=0) + margin)
-        self._model = Surrogate(self.layout, self._kernel, is_focused=True)
+        count = max(whole.columns + 5, min(int(_SHARE_IN_BOX * len(ranked)), _MOST_IN_BOX))
+        low, high = _bounds(whole, points[ranked[:count]], _BOX_MARGIN)
+        box = whole.within(np.maximum(low, 0.0), np.minimum(high, 1.0))
+        self._settle(box, np.flatnonzero(box.contains(points)))
+
+    def _draw_turned(self, points: Array, ranked: Rows) -> None:
+        whole = self._whole
+        self._best = points[ranked[: max(_SHAPING_PER_COLUMN * whole.columns, _FEWEST_SHAPING)]]
+        self._centre, self.spread, turn = _shape(whole, self._best)
+        turned = turn.apply(points)
+        offsets = ((turned - self._centre) / self.spread)[:, whole.ordered]
+        nearest = np.argsort((offsets**2).sum(axis=1))[: min(2 * len(self._best), _MOST_NEAREST)]
+        rows = np.union1d(nearest, ranked[:_ALWAYS_INSIDE])
+        self._settle(whole.within(*_bounds(whole, turned[rows], _TURNED_MARGIN), turn), rows)
+
+    def _settle(self, layout: Layout, rows: Rows) -> None:
+        self.layout, self._rows = layout, rows
+        self._surrogate = Surrogate(layout, self._kernel, is_focused=True)
+
+
+def _bounds(layout: Layout, points: Array, margin: float) -> tuple[Array, Array]:
+    """The corners of a box round the points, with a cell to spare. It holds every choice."""
+    spare = margin * np.ptp(points, axis=0) + layout.cell + 1e-9
+    low = np.where(layout.is_choice, 0.0, points.min(axis=0) - spare)
+    return low, np.where(layout.is_choice, 1.0, points.max(axis=0) + spare)
+
+
+def _shape(layout: Layout, best: Array) -> tuple[Array, Array, Turn]:
+    """The centre and deviations of `best`, and the turn that leaves its columns uncorrelated.
+
+    With deviations D and correlations R the turn is D⁻¹·R^(−1/2)·D. Of all such turns it moves the
+    axes least, so the GP can still tell which parameters matter.
+    """
+    weights = np.log(len(best) + 0.5) - np.log(np.arange(1, len(best) + 1))  # those of CMA-ES
+    centre = np.average(best, axis=0, weights=weights)
+    offsets = best - centre
+    floor = (_LEAST_SPREAD * layout.cell + 1e-10) ** 2
+    covariance = offsets.T @ offsets / len(best) + np.diag(floor)
+    deviations = np.sqrt(covariance.diagonal())
+    ordered = np.ix_(layout.ordered, layout.ordered)
+    values, vectors = np.linalg.eigh((covariance / np.outer(deviations, deviations))[ordered])
+
+    def scaled_power(exponent: float) -> Array:
+        power = np.eye(layout.columns)
+        power[ordered] = vectors * np.maximum(values, _LEAST_EIGENVALUE) ** exponent @ vectors.T
+        return power * (deviations / deviations[:, None])
+
+    origin = np.where(layout.is_choice, 0.0, centre)
+    return centre, deviations, Turn(origin, scaled_power(-0.5), scaled_power(0.5))

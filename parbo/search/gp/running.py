@@ -46,15 +46,15 @@ def penalizer(
     input_scales = scales[layout.input_columns]
     mean, deviation = posterior.predict(running)
     steps = rng.standard_normal((_PROBES, *running.shape)) * ~layout.is_choice * 0.05
-    probes = np.clip(running + steps * scales, 0, 1).reshape(-1, layout.columns)
-    rises = posterior.mean(probes).reshape(_PROBES, -1) - mean
+    probes = layout.turned_back(layout.turned(running) + steps * scales).reshape(-1, layout.columns)
+    rises = posterior.mean(np.clip(probes, 0, 1)).reshape(_PROBES, -1) - mean
     slope = np.maximum(np.sqrt(np.mean(rises**2, axis=0)) / 0.05, _LEAST_SLOPE)
     radius = (deviation + (0.0 if best is None else np.abs(mean - best))) / slope
-    centres = layout.inputs(running) / input_scales
+    centres = layout.inputs(layout.turned(running)) / input_scales
 
     def penalty(points: Array) -> Array:
         """Σ ln (1 + (radius / distance)⁵)^(−1/5), a smooth ln min(distance / radius, 1)."""
-        squares = squared_distances(layout.inputs(points) / input_scales, centres)
+        squares = squared_distances(layout.inputs(layout.turned(points)) / input_scales, centres)
         closeness = radius**2 / (squares + 1e-30)
         total: Array = np.log1p(closeness * closeness * np.sqrt(closeness)).sum(axis=1) / -5
         return total

@@ -19,6 +19,7 @@ from parbo.search.gp.settings import Acquisition, BatchMethod
 
 Score = Callable[[Array], Array]
 
+_COMPARED = 4  # candidates, in a light ranking
 _MOST_RUNNING = 192  # the latest; older ones are about to report
 
 
@@ -38,6 +39,21 @@ class Criteria:
     def log_feasible(self, points: Array) -> Array:
         """The log of the chance that each point meets every constraint."""
         return sum((log_within(*bound, points) for bound in self.bounds), np.zeros(len(points)))
+
+    def lightly_ranked(self, points: Array, rng: np.random.Generator) -> Array:
+        """The points in a random order that favours the safe, with the first few by their mean.
+
+        On a rough objective, a firmer choice by the model would lead into the nearest ripple.
+        """
+        log_chances = self.log_feasible(points)
+        if self.risk is not None:
+            log_chances += self.risk.scorer(rng)(points)
+        # Adding Gumbel noise and sorting draws the points in proportion to their chances.
+        points = points[np.argsort(-log_chances - rng.gumbel(size=len(points)))]
+        first = points[:_COMPARED]
+        return np.vstack(
+            [first[np.argsort(self.goals[0].posterior.mean(first))], points[_COMPARED:]]
+        )
 
 
 def log_within(gp: FittedGP, low: float, high: float, points: Array) -> Array:

@@ -7,6 +7,7 @@ from parbo.search.gp.covariance import SpaceCovariance, prior
 from parbo.search.gp.fit import Hyperparameters, SpaceKernel
 from parbo.search.gp.layout import Layout
 from parbo.search.gp.model import Surrogate, representatives
+from parbo.search.gp.posterior import Factor, Posterior
 from parbo.search.gp.warp import OFFSETS, Warp
 
 LAYOUT = Layout([np.inf, 3, np.inf, 10], [False, True, False, False], snap=None)
@@ -118,3 +119,33 @@ def test_representatives_hold_the_best_the_latest_and_the_first():
     rows = set(representatives(losses, ALL, 200))
     assert len(rows) == 200
     assert {*np.argsort(losses)[:100], *range(4950, 5000), 0} <= rows
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("counts", [[2000], range(100, 1001, 100)], ids=["resumed", "growing"])
+def test_under_noise_the_rows_that_are_held_are_not_the_lucky_ones(counts):
+    points, truth = sample(2000)
+    luck = np.random.default_rng(1).normal(0, 1, 2000)
+    model = Surrogate(LAYOUT, "matern52")
+    for count in counts:
+        gp = model.update(points[:count], (truth + luck)[:count], ALL[:count])
+    errors = gp.warp.undo(gp.posterior.mean(points)) - truth
+    assert abs(errors.mean()) < 0.3  # a GP of the lowest losses is off by 1
+
+
+def test_a_trend_carries_the_model_to_where_it_has_no_results():
+    def ripple(points):
+        return np.sin(40 * points[:, :1])
+
+    points, unseen = sample(15)[0], sample(100, seed=1)[0]
+    gp = Surrogate(LAYOUT, "matern52").update(points, -ripple(points)[:, 0], ALL[:15], ripple)
+    assert np.corrcoef(gp.posterior.mean(unseen), -ripple(unseen)[:, 0])[0, 1] > 0.95
+
+
+def test_the_left_out_errors_are_those_of_leaving_each_out():
+    points, losses = sample(12)
+    gp = Surrogate(LAYOUT, "matern52").update(points, losses, ALL[:12])
+    whole = gp.posterior
+    factor = Factor.of(whole.factor.covariance, points[1:], gp.noise)
+    without = Posterior(factor, whole.values[1:], whole.constant).mean(points[:1])
+    assert whole.left_out_errors()[0] == pytest.approx(whole.values[0] - without[0])

@@ -1,7 +1,7 @@
 import numpy as np
 
 from parbo.search.gp.layout import Layout
-from parbo.search.gp.maximiser import ranked_candidates
+from parbo.search.gp.maximiser import Maximiser
 from parbo.search.gp.model import Surrogate
 from parbo.search.gp.region import Region
 
@@ -17,7 +17,7 @@ def ripples(points):  # fine near the optimum, and absent elsewhere
 def test_a_region_resolves_detail_that_the_whole_model_misses_and_is_searched_alone():
     rng = np.random.default_rng(0)
     near = 0.3 + rng.uniform(-0.01, 0.01, (160, 2))
-    points, unseen = np.vstack([rng.random((50, 2)), near[:60]]), near[60:]
+    points, unseen = np.vstack([rng.random((39, 2)), near[:60]]), near[60:]
     data = points, ripples(points), np.ones(len(points), dtype=bool)
     region = Region(LAYOUT, "matern52")
     local, whole = (
@@ -30,5 +30,48 @@ def test_a_region_resolves_detail_that_the_whole_model_misses_and_is_searched_al
 
     assert error(local) < error(whole)
     scales, layout = local.length_scales, region.layout
-    found = ranked_candidates(lambda x: x.sum(axis=1), local.leaders, scales, layout, rng, np.any)
+    found = Maximiser(lambda x: x.sum(axis=1), layout, rng, np.any).along_axes(local.leaders, scales)
     assert np.abs(found - 0.3).max() < 0.02
+
+
+MIXED = Layout([np.inf, np.inf, np.inf, 2], [False, False, False, True], snap=np.array)
+
+
+def along_a_valley(count, rng):
+    """Points near the diagonal, with the choice at the centre of a cell; and their losses."""
+    points = rng.uniform(0.2, 0.8, (count, 1)) + rng.normal(0, 1e-3, (count, 4))
+    points[:, 3] = rng.choice([0.25, 0.75], count)
+    across = points[:, :2] - points[:, 1:3]
+    return points, 1e5 * (across**2).sum(axis=1) + 10 * (points[:, 0] - 0.5) ** 2
+
+
+def test_a_turned_region_sees_a_narrow_valley_as_round():
+    rng = np.random.default_rng(0)
+    (points, losses), (unseen, truth) = along_a_valley(300, rng), along_a_valley(300, rng)
+    region = Region(MIXED, "matern52")
+    gp = region.update(points, losses, np.ones(300, dtype=bool))
+    assert region.is_turned
+
+    layout = region.layout
+    inside = layout.contains(unseen)
+    estimates = gp.warp.undo(gp.posterior.mean(unseen[inside]))
+    assert np.corrcoef(estimates, truth[inside])[0, 1] > 0.9
+    np.testing.assert_allclose(layout.turned_back(layout.turned(points)), points, atol=1e-12)
+    assert (layout.turned(points)[:, 3] == points[:, 3]).all()
+
+    maximiser = Maximiser(lambda x: -gp.posterior.mean(x), layout, rng, np.any)
+    found = maximiser.in_all_directions(gp.leaders, region.spread)
+    assert np.abs(found[:, 0] - found[:, 1]).max() < 0.01 < np.ptp(found[:, 0]) / 10
+
+
+def test_on_a_rough_objective_the_region_stays_a_box_and_shrinks_slowly():
+    rng = np.random.default_rng(0)
+    points = np.vstack([rng.random((150, 2)), rng.normal(0.5, 1e-3, (150, 2))])
+    losses = rng.random(300) - (np.arange(300) >= 150)  # the later, crowded ones are all better
+    region, spreads = Region(LAYOUT, "matern52"), []
+    for count in (150, 300):
+        region.update(points[:count], losses[:count], np.ones(count, dtype=bool))
+        assert region.is_rough
+        assert not region.is_turned
+        spreads.append(region.scattered(2000, rng).std())
+    assert 0.8 * spreads[0] < spreads[1] < spreads[0]
