@@ -28,8 +28,8 @@ _LEADERS = 10  # the best points, near which candidates are drawn
 # Shares of the proposals. The others search the whole space, for a better basin.
 _SHARE_OF_BOX = 0.3
 _SHARE_OF_TURNED = 0.7
-_SHARE_OF_SCATTERED = 0.4  # beside the box, where the objective is too rough for a turned region
-_SCATTERED = 64  # draws, enough that some are valid, untried and likely to succeed
+_SHARE_OF_CLOUD = 0.4  # beside the box, where the objective is too rough for a turned region
+_CLOUD_DRAWS = 64  # enough that some are valid, untried and likely to succeed
 _MOST_TO_RANK = 2_000  # results that the model is asked about at once
 _MODEL_WEIGHT = 4  # in a recommendation, as this many of a point's own results
 _HINTED_LEADERS = 2  # so that a hint that is given in mid-study still has its region searched
@@ -170,8 +170,8 @@ class BayesSampler:
 
         if is_local and region.is_turned:
             return maximiser.in_all_directions(criteria.contenders, region.spread)
-        if not is_local and region.is_rough and lot > 1 - _SHARE_OF_SCATTERED:
-            return criteria.lightly_ranked(region.scattered(_SCATTERED, rng), rng)
+        if not is_local and region.is_rough and lot > 1 - _SHARE_OF_CLOUD:
+            return criteria.lightly_ranked(region.cloud.draw(_CLOUD_DRAWS, rng), rng)
         leaders = criteria.contenders[: _LEADERS if len(criteria.goals) == 1 else None]
         if not len(leaders):
             recent = search.points[-_MOST_TO_RANK:]

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from parbo.search.gp.cloud import Cloud, least_deviations, weighted_centre
 from parbo.search.gp.layout import Array, Layout, Mask, Turn
 from parbo.search.gp.model import FittedGP, Rows, Surrogate, Trends
 from parbo.search.gp.settings import KernelLike
@@ -29,26 +30,25 @@ _FEWEST_SHAPING = 30
 _MOST_NEAREST = 110  # results in a turned region, which leaves a fit room for those that follow
 _ALWAYS_INSIDE = 5  # the best results, which may have run far ahead of the others
 _TURNED_MARGIN = 0.25  # wide, or the search could not run on along a valley
-_LEAST_SPREAD = 0.25  # cells; a whole number on which all agree must still move now and then
 _LEAST_EIGENVALUE = 1e-10  # of a correlation matrix; smaller ones are rounding errors
 
 # The share of the variance that the turned GP fails to predict. Smooth objectives leave 0.01 to
 # 0.06, and rugged or noisy ones 0.2 and more.
 _ROUGH = 0.12
-_FASTEST_SHRINKING = 0.9  # of a rough region's spread at each draw, about the pace of CMA-ES
 
 
 class Region:
     """A part of the space that follows the better results, and the surrogate of what lies in it.
 
     It `is_turned` once there are enough results, unless it `is_rough`: on a rugged or noisy
-    objective a turned region would close in on a ripple, so it stays a box.
+    objective a turned region would close in on a ripple, so it stays a box, and the `cloud` helps.
     """
 
     def __init__(self, layout: Layout, kernel: KernelLike) -> None:
         self.layout = self._whole = layout
         self.is_turned = self.is_rough = False
         self.spread = np.zeros(layout.columns)  # the deviations of the better results
+        self.cloud = Cloud(layout)
         self._kernel = kernel
         self._unexplained: float | None = None  # a running mean over the draws
         self._drawn = 0  # results when the region was drawn
@@ -66,14 +66,6 @@ class Region:
         self._seen = len(losses)
         return self._surrogate.update(points[rows], losses[rows], eligible[rows], trends)
 
-    def scattered(self, count: int, rng: np.random.Generator) -> Array:
-        """Normal draws around the better results of a rough region, with the choices of those."""
-        shape = count, self._whole.columns
-        drawn = self._centre + self.spread * rng.standard_normal(shape)
-        return self._whole.snap(
-            np.where(self._whole.is_choice, rng.choice(self._best, count), drawn)
-        )
-
     def _draw(self, points: Array, losses: Array, eligible: Mask) -> None:
         whole, ranked = self._whole, np.flatnonzero(eligible)[np.argsort(losses[eligible])]
         fewest = max(_FEWEST_TO_TURN, _FEWEST_TO_TURN_PER_COLUMN * whole.columns)
@@ -81,7 +73,7 @@ class Region:
             self.is_turned = self.is_rough = False
             self._draw_box(points, ranked)
             return
-        spread_before = self.spread if self.is_rough else 0.0
+        self.cloud.follow(points[ranked])
         self._draw_turned(points, ranked)
         rows = self._rows
         gp = self._surrogate.update(points[rows], losses[rows], eligible[rows])
@@ -92,8 +84,6 @@ class Region:
         self.is_turned = not self.is_rough
         if self.is_rough:
             self._draw_box(points, ranked)
-            spread = points[ranked[:_MOST_IN_BOX]].std(axis=0) + _LEAST_SPREAD * whole.cell
-            self.spread = np.maximum(spread, _FASTEST_SHRINKING * spread_before)
 
     def _draw_box(self, points: Array, ranked: Rows) -> None:
         whole = self._whole
@@ -104,11 +94,11 @@ class Region:
 
     def _draw_turned(self, points: Array, ranked: Rows) -> None:
         whole = self._whole
-        self._best = points[ranked[: max(_SHAPING_PER_COLUMN * whole.columns, _FEWEST_SHAPING)]]
-        self._centre, self.spread, turn = _shape(whole, self._best)
+        best = points[ranked[: max(_SHAPING_PER_COLUMN * whole.columns, _FEWEST_SHAPING)]]
+        centre, self.spread, turn = _shape(whole, best)
         turned = turn.apply(points)
-        offsets = ((turned - self._centre) / self.spread)[:, whole.ordered]
-        nearest = np.argsort((offsets**2).sum(axis=1))[: min(2 * len(self._best), _MOST_NEAREST)]
+        offsets = ((turned - centre) / self.spread)[:, whole.ordered]
+        nearest = np.argsort((offsets**2).sum(axis=1))[: min(2 * len(best), _MOST_NEAREST)]
         rows = np.union1d(nearest, ranked[:_ALWAYS_INSIDE])
         self._settle(whole.within(*_bounds(whole, turned[rows], _TURNED_MARGIN), turn), rows)
 
@@ -130,11 +120,9 @@ def _shape(layout: Layout, best: Array) -> tuple[Array, Array, Turn]:
     With deviations D and correlations R the turn is D⁻¹·R^(−1/2)·D. Of all such turns it moves the
     axes least, so the GP can still tell which parameters matter.
     """
-    weights = np.log(len(best) + 0.5) - np.log(np.arange(1, len(best) + 1))  # those of CMA-ES
-    centre = np.average(best, axis=0, weights=weights)
+    centre = weighted_centre(best)
     offsets = best - centre
-    floor = (_LEAST_SPREAD * layout.cell + 1e-10) ** 2
-    covariance = offsets.T @ offsets / len(best) + np.diag(floor)
+    covariance = offsets.T @ offsets / len(best) + np.diag(least_deviations(layout) ** 2)
     deviations = np.sqrt(covariance.diagonal())
     ordered = np.ix_(layout.ordered, layout.ordered)
     values, vectors = np.linalg.eigh((covariance / np.outer(deviations, deviations))[ordered])

@@ -64,14 +64,8 @@ def test_a_turned_region_sees_a_narrow_valley_as_round():
     assert np.abs(found[:, 0] - found[:, 1]).max() < 0.01 < np.ptp(found[:, 0]) / 10
 
 
-def test_on_a_rough_objective_the_region_stays_a_box_and_shrinks_slowly():
-    rng = np.random.default_rng(0)
-    points = np.vstack([rng.random((150, 2)), rng.normal(0.5, 1e-3, (150, 2))])
-    losses = rng.random(300) - (np.arange(300) >= 150)  # the later, crowded ones are all better
-    region, spreads = Region(LAYOUT, "matern52"), []
-    for count in (150, 300):
-        region.update(points[:count], losses[:count], np.ones(count, dtype=bool))
-        assert region.is_rough
-        assert not region.is_turned
-        spreads.append(region.scattered(2000, rng).std())
-    assert 0.8 * spreads[0] < spreads[1] < spreads[0]
+def test_on_a_rough_objective_the_region_stays_a_box():
+    rng, region = np.random.default_rng(0), Region(LAYOUT, "matern52")
+    region.update(rng.random((150, 2)), rng.random(150), np.ones(150, dtype=bool))
+    assert region.is_rough
+    assert not region.is_turned
