@@ -117,10 +117,10 @@ class BayesSampler:
         return search.result_trial(rows[np.argmin(blend + 0.5 * deviation)])
 
     def _estimator(self, search: SearchState, goal: int) -> Any:
-        from parbo.search.gp.model import Surrogate
+        from parbo.search.gp.model import Observations, Surrogate
 
         data = search.points, search.results.values(goal), search.contenders
-        return Surrogate(self._layout, self._kernel).update(*data)
+        return Surrogate(self._layout, self._kernel).update(Observations(*data))
 
     def _is_starting(self, search: SearchState) -> bool:
         """Whether it is too early for a model."""

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from parbo.search.gp.layout import Layout
-from parbo.search.gp.model import FIT_POINTS, FittedGP, Surrogate
+from parbo.search.gp.model import FIT_POINTS, FittedGP, Observations, Surrogate
 from parbo.search.gp.region import Region
 from parbo.search.gp.risk import Risk
 from parbo.search.gp.score import Criteria
@@ -44,7 +44,7 @@ class Surrogates:
         search = self._search
         surrogates: Sequence[Region | Surrogate] = [self.region] if is_local else self._goals
         goals = [
-            surrogate.update(*search.model_data(index), self.hints.trends(index))
+            surrogate.update(self._data(index), self.hints.trends(index))
             for index, surrogate in enumerate(surrogates)
         ]
         return Criteria(
@@ -58,11 +58,14 @@ class Surrogates:
             log_prior=self.hints.log_prior(search.rng),
         )
 
+    def _data(self, index: int) -> Observations:
+        return Observations(*self._search.model_data(index), self._search.model_errors(index))
+
     def _bounds(self) -> list[tuple[FittedGP, float, float]]:
         search = self._search
         pairs = zip(self._constraints, search.goals.bounds.values(), strict=True)
         return [
-            (surrogate.update(*search.model_data(index)), low, high)
+            (surrogate.update(self._data(index)), low, high)
             for index, (surrogate, (low, high)) in enumerate(pairs, len(search.goals))
         ]
 
@@ -78,4 +81,4 @@ class Surrogates:
         if not self._search.time_left or len(timed) < _FEWEST_DURATIONS:
             return None
         is_recent = np.arange(len(timed)) >= len(timed) - FIT_POINTS  # where the search now is
-        return self._seconds.update(timed.points, timed.values(0), is_recent)
+        return self._seconds.update(Observations(timed.points, timed.values(0), is_recent))

@@ -20,7 +20,7 @@ from parbo.record.history import History
 from parbo.record.trial import Trial
 from parbo.search.gp.fit import Hyperparameters
 from parbo.search.gp.layout import Array, Layout
-from parbo.search.gp.model import Surrogate
+from parbo.search.gp.model import Observations, Surrogate
 from parbo.search.gp.posterior import Factor, Posterior
 from parbo.search.gp.warp import STRAIGHT, Warp
 
@@ -46,7 +46,8 @@ class Analysis:
 
         with threadpool_limits(1, "blas"):  # at these sizes more threads are slower
             eligible = np.ones(len(losses), dtype=bool)
-            self._belief = Surrogate(self._layout, "matern52").update(points, losses, eligible)
+            data = Observations(points, losses, eligible)
+            self._belief = Surrogate(self._layout, "matern52").update(data)
             values = Warp(losses, STRAIGHT).values
             shares, held_out = [self._shares(self._fit(points, values))], np.empty(len(rows))
             for fold in range(_FOLDS):

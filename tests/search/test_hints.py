@@ -177,3 +177,17 @@ def test_among_many_studies_the_one_that_agrees_is_found():
     study = drive(Study(cube(), seed=0, learn_from=sources), distance, 25, 4)
     assert trust(study)["right"] == 1.0 > min(trust(study).values())
     assert study.best.value < 0.03
+
+
+@pytest.mark.slow
+def test_with_pruning_trust_is_measured_and_the_hint_still_helps():
+    study = Study(cube(), seed=0, max_step=10, learn_from=earlier("old", cube(), distance))
+    for _ in range(20):
+        trial = study.ask()
+        curve = [distance(trial.params) + 1 / step for step in range(1, 11)]
+        steps = enumerate(curve, 1)
+        if all(study.report(trial, step, value).state == "running" for step, value in steps):
+            study.tell(trial, curve[-1])
+    assert any(trial.state == "pruned" for trial in study.trials)
+    assert trust(study) == {"old": 1.0}
+    assert distance(study.best.params) < 0.05

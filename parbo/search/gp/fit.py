@@ -151,23 +151,19 @@ class Hyperparameters:
         return prior_cost - evidence - extra_prior, prior_gradient - gradient
 
     def fit(
-        self, points: Array, values: Array, evaluations: int, trends: Array | None = None
+        self, points: Array, values: Array, evaluations: int, known: Array | float = 0.0
     ) -> None:
         """Move towards the posterior's mode, with about this many evaluations of the cost.
 
-        `trends` has a row for each point, as in `WithTrends`.
+        `known` is a further covariance of the values, which is not fitted.
         """
-        fixed: Array | float = 1.0
-        if trends is not None:
-            centred = trends - trends.mean(axis=0)
-            fixed += centred @ centred.T
         mean, deviation, _ = self._prior
         reach = np.minimum(_MOST_DEVIATIONS * np.maximum(deviation, 0.8), 8.0)
         lower = np.append((mean - reach)[:-1], _LEAST_LOG_NOISE)
         found = minimize(
             self.cost,
             self.vector,
-            args=(points, values, fixed),
+            args=(points, values, 1.0 + known),
             jac=True,
             method="L-BFGS-B",
             bounds=np.column_stack([lower, mean + reach]),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,7 +30,21 @@ _REFIT_GROWTH = 0.08
 _MOST_BETWEEN_REFITS = 100  # each result in between adds a row, which slows every prediction
 _FIT_STEPS = 8  # evaluations of the likelihood; the next fit goes on from there
 _ALWAYS_HELD = 3  # the lowest losses, which may be a discovery; too few to bias the GP
+_MOST_OWN_DEVIATION = 30.0  # such a row counts for nothing; more would harm the precision
 _MOST_TO_PREDICT = 4_000  # points at once, which bounds the memory
+
+
+class Observations(NamedTuple):
+    """What a surrogate learns from."""
+
+    points: Array
+    losses: Array
+    eligible: Mask  # the rows that can lead, which are also the last to be left out
+    errors: Array | None = None  # a standard deviation for each loss, if some are only estimates
+
+    def take(self, rows: Rows) -> Observations:
+        errors = None if self.errors is None else self.errors[rows]
+        return Observations(self.points[rows], self.losses[rows], self.eligible[rows], errors)
 
 
 @dataclass(frozen=True)
@@ -85,89 +100,109 @@ class Surrogate:
         self._offset = STRAIGHT
         self._fitted = 0  # results at the last fit
         self._seen = 0  # results at the last update
+        self._trends: Trends | None = None
         self._rows: Rows  # those that the GP holds
         self._factor: Factor
 
-    def update(
-        self, points: Array, losses: Array, eligible: Mask, trends: Trends | None = None
-    ) -> FittedGP:
-        """`points` are those of the last call, with any new rows at the end.
+    def update(self, data: Observations, trends: Trends | None = None) -> FittedGP:
+        """The points are those of the last call, with any new rows at the end.
 
-        Only the `eligible` rows can lead, and they are the last to be left out. Other `trends`
-        than before take effect at the next fit.
+        Other `trends` than before take effect at the next fit.
         """
-        count = len(losses)
+        count = len(data.losses)
         if count - self._fitted >= min(_REFIT_GROWTH * self._fitted, _MOST_BETWEEN_REFITS):
-            estimates = self._estimates(points, losses, eligible, trends)
-            self._refit(points, losses, representatives(estimates, eligible, FIT_POINTS), trends)
-            self._hold(points, representatives(estimates, eligible, _MODEL_POINTS), trends)
+            self._trends = trends
+            estimates = self._estimates(data)
+            self._refit(data, representatives(estimates, data.eligible, FIT_POINTS))
+            self._hold(data, representatives(estimates, data.eligible, _MODEL_POINTS))
+        elif data.errors is not None:  # those of old rows may have changed
+            self._hold(data, np.concatenate([self._rows, np.arange(self._seen, count)]))
         else:
             self._rows = np.concatenate([self._rows, np.arange(self._seen, count)])
-            self._factor = self._factor.extended(points[self._seen :], self.hyperparameters.noise)
+            new = data.points[self._seen :]
+            self._factor = self._factor.extended(new, self.hyperparameters.noise)
         self._seen = count
 
-        noise, (warp, posterior) = self.hyperparameters.noise, self._condition(losses)
-        means = warp.values - noise * posterior.weights  # y − noise·K⁻¹(y − c), at the data
+        held, noise = data.take(self._rows), self.hyperparameters.noise
+        warp, posterior = self._condition(held.losses)
+        # At the data, the posterior's mean is y − noise·K⁻¹(y − c).
+        means = warp.values - (noise + self._own_noise(held)) * posterior.weights
         order = np.argsort(means)
-        order = order[eligible[self._rows[order]]]
+        order = order[held.eligible[order]]
         scales = self._factor.covariance.length_scales * self._layout.width
         best = means[order[0]] if len(order) else means.max()
-        return FittedGP(posterior, warp, noise, scales, points[self._rows[order]], best)
+        return FittedGP(posterior, warp, noise, scales, held.points[order], best)
 
     def _condition(self, losses: Array) -> tuple[Warp, Posterior]:
-        warp = Warp(losses[self._rows], self._offset)
+        warp = Warp(losses, self._offset)
         return warp, Posterior(self._factor, warp.values, self._factor.constant(warp.values))
 
-    def _estimates(
-        self, points: Array, losses: Array, eligible: Mask, trends: Trends | None
-    ) -> Array:
-        """How good each row is by the other rows' word, for choosing those to hold.
+    def _own_noise(self, data: Observations) -> Array:
+        """The variance that each row's error adds, in warped units."""
+        if data.errors is None:
+            return np.zeros(len(data.losses))
+        warp = Warp(data.losses, self._offset)
+        widths = warp.apply(data.losses + data.errors) - warp.apply(data.losses - data.errors)
+        return np.minimum(widths / 2, _MOST_OWN_DEVIATION) ** 2
+
+    def _estimates(self, data: Observations) -> Array:
+        """How good the other rows say that each row is, for choosing those to hold.
 
         Its own loss would not do. Under noise the lowest are the luckiest, and a GP of those has
         too low a mean and too little noise. A row that was left out before stays out.
         """
-        if len(losses) <= FIT_POINTS:
-            return losses
+        count = len(data.losses)
+        if count <= FIT_POINTS:
+            return data.losses
         if not self._fitted:
-            rows = evenly_spaced(len(losses), FIT_POINTS)
-            self._refit(points, losses, rows, trends)
-            self._hold(points, rows, trends)
-        _, posterior = self._condition(losses)
-        estimates = np.full(len(losses), np.inf)
-        for start in range(self._seen, len(losses), _MOST_TO_PREDICT):
+            rows = evenly_spaced(count, FIT_POINTS)
+            self._refit(data, rows)
+            self._hold(data, rows)
+        _, posterior = self._condition(data.losses[self._rows])
+        estimates = np.full(count, np.inf)
+        for start in range(self._seen, count, _MOST_TO_PREDICT):
             new = slice(start, start + _MOST_TO_PREDICT)
-            estimates[new] = posterior.mean(points[new])
+            estimates[new] = posterior.mean(data.points[new])
         estimates[self._rows] = posterior.values - posterior.left_out_errors()
-        estimates[np.lexsort((losses, ~eligible))[:_ALWAYS_HELD]] = -np.inf
+        estimates[np.lexsort((data.losses, ~data.eligible))[:_ALWAYS_HELD]] = -np.inf
         return estimates
 
-    def _hold(self, points: Array, rows: Rows, trends: Trends | None) -> None:
-        self._rows, self._factor = rows, self._factorise(points[rows], trends)
+    def _hold(self, data: Observations, rows: Rows) -> None:
+        self._rows, self._factor = rows, self._factorise(data.take(rows))
 
-    def _factorise(self, points: Array, trends: Trends | None) -> Factor:
-        covariance, noise = self.hyperparameters.covariance(), self.hyperparameters.noise
+    def _factorise(self, data: Observations) -> Factor:
+        covariance, trends = self.hyperparameters.covariance(), self._trends
+        noise = self.hyperparameters.noise + self._own_noise(data)
         if trends is None:
-            return Factor.of(covariance, points, noise, self._layout.zoom)
-        centre = trends(points).mean(axis=0)
+            return Factor.of(covariance, data.points, noise, self._layout.zoom)
+        centre = trends(data.points).mean(axis=0)
 
         def view(points: Array) -> Array:
             return np.hstack([self._layout.zoom(points), trends(points) - centre])
 
-        return Factor.of(WithTrends(covariance, len(centre)), points, noise, view)
+        return Factor.of(WithTrends(covariance, len(centre)), data.points, noise, view)
 
-    def _refit(self, points: Array, losses: Array, rows: Rows, trends: Trends | None) -> None:
-        is_warm = len(losses) < 2 * self._fitted or len(losses) < 10
-        self._fitted, points, losses = len(losses), points[rows], losses[rows]
-        zoomed, shapes = self._layout.zoom(points), None if trends is None else trends(points)
+    def _known_covariance(self, data: Observations) -> Array:
+        """The part of the rows' covariance that has no hyperparameter: own noise, and trends."""
+        known = np.diag(self._own_noise(data))
+        if self._trends is not None:
+            shapes = self._trends(data.points)
+            centred = shapes - shapes.mean(axis=0)
+            known += centred @ centred.T
+        return known
+
+    def _refit(self, data: Observations, rows: Rows) -> None:
+        count = len(data.losses)
+        is_warm = count < 2 * self._fitted or count < 10
+        self._fitted, data = count, data.take(rows)
+        zoomed = self._layout.zoom(data.points)
         # Far from the last fit, as after a resume, the warp and the kernel take turns to settle.
         cold_rounds = 2 if self._is_focused else 4
         try:
             for _ in range(1 if is_warm else cold_rounds):
-                self._offset = best_offset(
-                    losses, self._factorise(points, trends), self._is_focused
-                )
-                values = Warp(losses, self._offset).values
-                self.hyperparameters.fit(zoomed, values, _FIT_STEPS, shapes)
+                self._offset = best_offset(data.losses, self._factorise(data), self._is_focused)
+                values = Warp(data.losses, self._offset).values
+                self.hyperparameters.fit(zoomed, values, _FIT_STEPS, self._known_covariance(data))
         except np.linalg.LinAlgError as error:
             self.failed_fits += 1
             logger.warning(

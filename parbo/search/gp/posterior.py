@@ -44,7 +44,7 @@ class Factor:
 
     @classmethod
     def of(
-        cls, covariance: Covariance, points: Array, noise: float, view: View = np.asarray
+        cls, covariance: Covariance, points: Array, noise: float | Array, view: View = np.asarray
     ) -> Factor:
         features = covariance.embed(view(points))
         matrix = covariance.between(features, features)

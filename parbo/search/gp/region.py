@@ -10,8 +10,8 @@ from __future__ import annotations
 import numpy as np
 
 from parbo.search.gp.cloud import Cloud, least_deviations, weighted_centre
-from parbo.search.gp.layout import Array, Layout, Mask, Turn
-from parbo.search.gp.model import FittedGP, Rows, Surrogate, Trends
+from parbo.search.gp.layout import Array, Layout, Turn
+from parbo.search.gp.model import FittedGP, Observations, Rows, Surrogate, Trends
 from parbo.search.gp.settings import KernelLike
 
 _GROWTH = 0.2  # of the data, before the region is drawn again
@@ -54,20 +54,19 @@ class Region:
         self._drawn = 0  # results when the region was drawn
         self._seen = 0
 
-    def update(
-        self, points: Array, losses: Array, eligible: Mask, trends: Trends | None = None
-    ) -> FittedGP:
+    def update(self, data: Observations, trends: Trends | None = None) -> FittedGP:
         """As `Surrogate.update`."""
-        if len(losses) - self._drawn >= min(_GROWTH * self._drawn, _MOST_BETWEEN_DRAWS):
-            self._drawn = self._seen = len(losses)
-            self._draw(points, losses, eligible)
-        entered = self._seen + np.flatnonzero(self.layout.contains(points[self._seen :]))
-        rows = self._rows = np.concatenate([self._rows, entered])
-        self._seen = len(losses)
-        return self._surrogate.update(points[rows], losses[rows], eligible[rows], trends)
+        count = len(data.losses)
+        if count - self._drawn >= min(_GROWTH * self._drawn, _MOST_BETWEEN_DRAWS):
+            self._drawn = self._seen = count
+            self._draw(data)
+        entered = self._seen + np.flatnonzero(self.layout.contains(data.points[self._seen :]))
+        self._rows, self._seen = np.concatenate([self._rows, entered]), count
+        return self._surrogate.update(data.take(self._rows), trends)
 
-    def _draw(self, points: Array, losses: Array, eligible: Mask) -> None:
-        whole, ranked = self._whole, np.flatnonzero(eligible)[np.argsort(losses[eligible])]
+    def _draw(self, data: Observations) -> None:
+        whole, points = self._whole, data.points
+        ranked = np.flatnonzero(data.eligible)[np.argsort(data.losses[data.eligible])]
         fewest = max(_FEWEST_TO_TURN, _FEWEST_TO_TURN_PER_COLUMN * whole.columns)
         if len(ranked) < fewest or not len(whole.ordered):
             self.is_turned = self.is_rough = False
@@ -75,8 +74,7 @@ class Region:
             return
         self.cloud.follow(points[ranked])
         self._draw_turned(points, ranked)
-        rows = self._rows
-        gp = self._surrogate.update(points[rows], losses[rows], eligible[rows])
+        gp = self._surrogate.update(data.take(self._rows))
         unexplained = float(np.mean(gp.posterior.left_out_errors() ** 2))
         before = unexplained if self._unexplained is None else self._unexplained
         self._unexplained = (before + unexplained) / 2

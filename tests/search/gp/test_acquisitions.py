@@ -6,7 +6,7 @@ from scipy.spatial.distance import pdist
 from parbo import Acquisition, BatchMethod
 from parbo.search.gp.acquisitions import log_expected_improvement, log_score
 from parbo.search.gp.layout import Layout
-from parbo.search.gp.model import Surrogate
+from parbo.search.gp.model import Observations, Surrogate
 from parbo.search.gp.score import Criteria, scorer
 
 NAMES = ["ei", "pi", "ucb", "mean", "std"]
@@ -37,7 +37,7 @@ def choose():
     layout = Layout([np.inf] * 2, [False] * 2, snap=None)
     points = np.random.default_rng(1).random((9, 2))
     losses = np.sin(5 * points[:, 0]) + (points[:, 1] - 0.5) ** 2 * 4
-    gp = Surrogate(layout, "matern52").update(points, losses, np.ones(9, dtype=bool))
+    gp = Surrogate(layout, "matern52").update(Observations(points, losses, np.ones(9, dtype=bool)))
     candidates = np.random.default_rng(0).random((20_000, 2))
 
     def choose(running, acquisition, method):

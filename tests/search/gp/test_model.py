@@ -6,7 +6,7 @@ from scipy.optimize import approx_fprime
 from parbo.search.gp.covariance import SpaceCovariance, prior
 from parbo.search.gp.fit import Hyperparameters, SpaceKernel
 from parbo.search.gp.layout import Layout
-from parbo.search.gp.model import Surrogate, representatives
+from parbo.search.gp.model import Observations, Surrogate, representatives
 from parbo.search.gp.posterior import Factor, Posterior
 from parbo.search.gp.warp import OFFSETS, Warp
 
@@ -34,7 +34,7 @@ def test_the_fast_path_agrees_with_gpy_after_extensions_and_lies(kernel):
     points, losses = sample(43)
     model = Surrogate(LAYOUT, kernel)
     for count in (40, 41, 43):  # a fit, then two extensions
-        gp = model.update(points[:count], losses[:count], ALL[:count])
+        gp = model.update(Observations(points[:count], losses[:count], ALL[:count]))
     running, lies = sample(5, seed=1)
     posterior = gp.posterior.condition(running, lies, gp.noise)
 
@@ -83,7 +83,7 @@ def test_the_kernel_passes_gpys_own_gradient_check():
 def test_the_fit_learns_the_noise_and_which_parameter_is_idle():
     points, losses = sample(150)
     noisy = losses + np.random.default_rng(1).normal(0, 0.1, 150)
-    gp = Surrogate(LAYOUT, "matern52").update(points, noisy, ALL[:150])
+    gp = Surrogate(LAYOUT, "matern52").update(Observations(points, noisy, ALL[:150]))
     noise = np.diff(gp.warp.undo(np.array([-0.5, 0.5]) * gp.noise**0.5))[0]
     assert noise == pytest.approx(0.1, rel=0.35)
     scales = gp.posterior.factor.covariance.length_scales
@@ -95,7 +95,10 @@ def test_the_warp_is_chosen_from_the_data():
 
     def linearity(observed):
         return np.corrcoef(
-            Surrogate(LAYOUT, "matern52").update(points, observed, ALL[:60]).warp.values, losses
+            Surrogate(LAYOUT, "matern52")
+            .update(Observations(points, observed, ALL[:60]))
+            .warp.values,
+            losses,
         )
 
     assert linearity(losses)[0, 1] > 0.99
@@ -128,7 +131,7 @@ def test_under_noise_the_rows_that_are_held_are_not_the_lucky_ones(counts):
     luck = np.random.default_rng(1).normal(0, 1, 2000)
     model = Surrogate(LAYOUT, "matern52")
     for count in counts:
-        gp = model.update(points[:count], (truth + luck)[:count], ALL[:count])
+        gp = model.update(Observations(points[:count], (truth + luck)[:count], ALL[:count]))
     errors = gp.warp.undo(gp.posterior.mean(points)) - truth
     assert abs(errors.mean()) < 0.3  # a GP of the lowest losses is off by 1
 
@@ -138,14 +141,28 @@ def test_a_trend_carries_the_model_to_where_it_has_no_results():
         return np.sin(40 * points[:, :1])
 
     points, unseen = sample(15)[0], sample(100, seed=1)[0]
-    gp = Surrogate(LAYOUT, "matern52").update(points, -ripple(points)[:, 0], ALL[:15], ripple)
+    gp = Surrogate(LAYOUT, "matern52").update(
+        Observations(points, -ripple(points)[:, 0], ALL[:15]), ripple
+    )
     assert np.corrcoef(gp.posterior.mean(unseen), -ripple(unseen)[:, 0])[0, 1] > 0.95
 
 
 def test_the_left_out_errors_are_those_of_leaving_each_out():
     points, losses = sample(12)
-    gp = Surrogate(LAYOUT, "matern52").update(points, losses, ALL[:12])
+    gp = Surrogate(LAYOUT, "matern52").update(Observations(points, losses, ALL[:12]))
     whole = gp.posterior
     factor = Factor.of(whole.factor.covariance, points[1:], gp.noise)
     without = Posterior(factor, whole.values[1:], whole.constant).mean(points[:1])
     assert whole.left_out_errors()[0] == pytest.approx(whole.values[0] - without[0])
+
+
+def test_a_loss_that_is_only_an_estimate_counts_for_less_until_it_is_known():
+    points, losses = sample(30)
+    wrong, errors = losses.copy(), np.zeros(30)
+    wrong[0], errors[0] = losses.min() - 1, 5.0
+    model = Surrogate(LAYOUT, "matern52")
+    doubted, known = (
+        model.update(Observations(points, wrong, ALL[:30], each)) for each in (errors, 0 * errors)
+    )
+    assert (doubted.leaders[0] != points[0]).all()
+    assert (known.leaders[0] == points[0]).all()

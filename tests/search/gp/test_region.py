@@ -2,7 +2,7 @@ import numpy as np
 
 from parbo.search.gp.layout import Layout
 from parbo.search.gp.maximiser import Maximiser
-from parbo.search.gp.model import Surrogate
+from parbo.search.gp.model import Observations, Surrogate
 from parbo.search.gp.region import Region
 
 LAYOUT = Layout([np.inf] * 2, [False] * 2, snap=np.array)
@@ -21,8 +21,8 @@ def test_a_region_resolves_detail_that_the_whole_model_misses_and_is_searched_al
     data = points, ripples(points), np.ones(len(points), dtype=bool)
     region = Region(LAYOUT, "matern52")
     local, whole = (
-        region.update(*data),
-        Surrogate(LAYOUT, "matern52", is_focused=True).update(*data),
+        region.update(Observations(*data)),
+        Surrogate(LAYOUT, "matern52", is_focused=True).update(Observations(*data)),
     )
 
     def error(gp):
@@ -30,7 +30,9 @@ def test_a_region_resolves_detail_that_the_whole_model_misses_and_is_searched_al
 
     assert error(local) < error(whole)
     scales, layout = local.length_scales, region.layout
-    found = Maximiser(lambda x: x.sum(axis=1), layout, rng, np.any).along_axes(local.leaders, scales)
+    found = Maximiser(lambda x: x.sum(axis=1), layout, rng, np.any).along_axes(
+        local.leaders, scales
+    )
     assert np.abs(found - 0.3).max() < 0.02
 
 
@@ -49,7 +51,7 @@ def test_a_turned_region_sees_a_narrow_valley_as_round():
     rng = np.random.default_rng(0)
     (points, losses), (unseen, truth) = along_a_valley(300, rng), along_a_valley(300, rng)
     region = Region(MIXED, "matern52")
-    gp = region.update(points, losses, np.ones(300, dtype=bool))
+    gp = region.update(Observations(points, losses, np.ones(300, dtype=bool)))
     assert region.is_turned
 
     layout = region.layout
@@ -66,6 +68,6 @@ def test_a_turned_region_sees_a_narrow_valley_as_round():
 
 def test_on_a_rough_objective_the_region_stays_a_box():
     rng, region = np.random.default_rng(0), Region(LAYOUT, "matern52")
-    region.update(rng.random((150, 2)), rng.random(150), np.ones(150, dtype=bool))
+    region.update(Observations(rng.random((150, 2)), rng.random(150), np.ones(150, dtype=bool)))
     assert region.is_rough
     assert not region.is_turned
