@@ -13,8 +13,6 @@ from parbo.space import notations
 from parbo.space.conditions import INACTIVE, Conditions, with_full_names
 from parbo.space.misplaced import refuse_misplaced
 from parbo.space.nesting import Nesting
-from parbo.space.notations import check_grid_points as check_grid_points
-from parbo.space.notations import from_table as from_table
 from parbo.space.parameters import Array, Choice, Ordinal, Parameter, same_number
 from parbo.space.values import identity, restored, stored
 

@@ -18,6 +18,7 @@ def drive(search, objective, trials):
         search.on_trial_complete(str(number), objective(search.suggest(str(number))))
 
 
+@pytest.mark.extended
 def test_a_real_tuner_runs_it(joined_ray, tmp_path):
     def train(config):
         if config["model"]["act"] is None:
@@ -59,6 +60,7 @@ def test_a_discrete_domain_has_the_values_that_tune_itself_draws(domain):
     assert {(type(x), x) for x in proposed} == {(type(x), x) for x in drawn}
 
 
+@pytest.mark.slow
 def test_it_finds_an_optimum_across_a_checkpoint():
     def objective(config):
         return {"loss": (math.log10(config["lr"]) + 3) ** 2 + (config["a"]["x"] - 0.3) ** 2}

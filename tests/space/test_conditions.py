@@ -29,6 +29,7 @@ def expected_names(params):
     return {"model", "kernel"} | ({"gamma"} if params["kernel"] == "rbf" else set())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sampler", ["bayes", "random", "grid"])
 def test_inactive_parameters_are_absent_and_make_no_repeat(sampler):
     study = drive(Study(NESTED, seed=0, sampler=sampler, grid_points=20), loss, 30, workers=3)
@@ -59,6 +60,7 @@ def test_a_fixed_parent_switches_for_good():
     assert {tuple(trial.params) for trial in study.ask_batch(8)} == {("opt", "beta")}
 
 
+@pytest.mark.slow
 def test_conditions_survive_the_journal_and_pickling():
     study = parbo.minimize(loss, NESTED, trials=12, path="s", **QUIET)
     assert parbo.load("s").trials == study.trials

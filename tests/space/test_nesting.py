@@ -38,6 +38,7 @@ def has_shape(params, keys):
     return list(params) == list(keys) and all(has_shape(params[k], keys[k]) for k in keys)
 
 
+@pytest.mark.slow
 @given(trees)
 def test_params_have_the_shape_of_the_space_and_survive_every_round_trip(tree):
     given = {"x": Float(0, 1, default=0.5), "tree": tree}

@@ -144,6 +144,7 @@ def test_a_fixed_dict_selects_the_results_of_a_study_that_searched_in_it():
     assert [trial.value for trial in study.trials] == [2]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["export", "frame"])
 def test_nested_params_and_a_long_array_come_back_from_a_table(form):
     old = Study({"net": {"x": Float(0, 1), "kind": Choice([(8, 8), None])}}, seed=0)

@@ -29,11 +29,13 @@ _COUNTERS = (
     *("", "#", "id", "index", "no", "nr", "number", "run", "seed", "tid"),
     *("trial", "trialid", "trialindex", "unnamed0"),
 )
+_LOSSES = ("result.loss", "func_vals")  # of Hyperopt and scikit-optimize, which only minimize
 _SIGNS = {"min": 1, "max": -1}
 _DIRECTION = re.compile(r"[(\[](min|max)(?:imi[sz]e)?[)\]]$", re.IGNORECASE)
 
 
 def bare(title: str) -> str:
+    """The same for `Learning Rate (log)` and `learning_rate`."""
     return loosely(without_unit(title))
 
 
@@ -51,8 +53,8 @@ class Columns:
         self.prefix = max(_PARAM_PREFIXES, key=lambda prefix: self._count(prefix, names))
         titles = self._under(self.prefix)
         self.params = _pair(names, titles)
-        # Without a prefix, nothing tells another parameter from a metric or a note.
         taken = {*self.params.values()}
+        # Without a prefix, nothing tells another parameter from a metric or a note.
         others = titles.keys() - taken if self.prefix else set()
         self.other_params = {titles[column]: column for column in sorted(others)}
         self._free = {c: title for c, title in self._free.items() if c not in taken | others}
@@ -83,6 +85,7 @@ class Columns:
         return None
 
     def _find_metrics(self, goals: Goals) -> None:
+        """By name. If no goal has a column of its name, by where tuners put their results."""
         # In parbo's own export, `value` repeats a goal that has another name.
         names_metrics = any(title.startswith("metrics.") for title in self._free.values())
         is_value_named = names_metrics and "metrics.value" not in self._free.values()
@@ -99,7 +102,7 @@ class Columns:
         (goal,) = goals.signs
         basis: Basis = "unnamed" if goal == UNNAMED else "other"
         self._note(goal, basis if is_value_named else "unnamed", "metrics.value", "value")
-        self._note(goal, "unnamed", "mean_test_score")
+        self._note(goal, "unnamed", "mean_test_score", *_LOSSES)
         self._note(goal, basis, *self._only_result())
 
     def _note(self, name: str, basis: Basis, *titles: str) -> None:
@@ -110,13 +113,13 @@ class Columns:
             self.matches[name] = Match(title, basis, self._sign_of(title))
 
     def _sign_of(self, title: str) -> int | None:
+        """The direction of a column, where the table tells it."""
         if stated := _DIRECTION.search(title):
             return _SIGNS[stated[1].lower()]
-        if title.startswith(
-            "mean_test_"
-        ):  # scikit-learn turns every score so that higher is better
+        # scikit-learn turns every score so that higher is better.
+        if title.startswith("mean_test_"):
             return -1
-        if title == "result.loss":  # Hyperopt only minimizes
+        if title in _LOSSES:
             return 1
         sheet = self._sheet
         if title in ("value", "metrics.value") and "direction" in sheet.header and sheet.rows:
@@ -134,7 +137,7 @@ class Columns:
         ]
         for titles in (
             [title for title in left if _DIRECTION.search(title)],
-            [title for title in left if title.startswith(("value_", "result.loss"))],
+            [title for title in left if title.startswith("value_")],
             [title for title in numeric if title.startswith("metrics.")],
             numeric,
         ):

@@ -46,6 +46,10 @@ TABLES = {
 0,2,0,,"{'loss': 0.5, 'status': 'ok'}","{'tid': 0, 'vals': {'lr': [np.float64(0.1)], 'net.n': [3.0]}}",0
 1,2,1,,"{'loss': 0.2, 'status': 'fail'}","{'tid': 1, 'vals': {'lr': [0.2], 'net.n': [2.0]}}",0
 """,
+    "scikit-optimize": """
+,lr,net.n,func_vals
+0,0.1,3,0.5
+""",
     "Optuna's dashboard": """
 Number,State,Value,Param lr,Param net.n
 0,COMPLETE,0.5,0.1,3
