@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import argparse
+import collections
 import dataclasses
 import functools
 import types
-from collections.abc import Iterable, Iterator, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
+
+import numpy as np
 
 from parbo import checks
 from parbo.space.parameters import Choice, Ordinal, Parameter
@@ -22,7 +25,7 @@ _SCALARS = (type(None), bool, int, float, str, bytes)
 
 
 def holds_parameter(value: object) -> bool:
-    return any(isinstance(part, Parameter) for part in _parts(value, set(), into_objects=True))
+    return any(isinstance(part, Parameter) for part in _parts(value, into_objects=True))
 
 
 def refuse_misplaced(entry: object) -> None:
@@ -49,7 +52,7 @@ def refuse_misplaced(entry: object) -> None:
 
 
 def _refuse_distributions(value: object) -> None:
-    for part in _parts(value, set(), into_objects=False):
+    for part in _parts(value, into_objects=False):
         library = str(type(part).__module__)
         is_range = library.startswith(_OTHER_TUNERS)
         if library.startswith("scipy.stats"):  # which also has test results and estimators
@@ -61,30 +64,34 @@ def _refuse_distributions(value: object) -> None:
             )
 
 
-def _parts(value: object, seen: set[int], into_objects: bool) -> Iterator[object]:
+def _parts(value: object, into_objects: bool) -> Iterator[object]:
     """The value and all that it holds, but for plain scalars."""
-    if id(value) in seen:
-        return
-    seen.add(id(value))
-    yield value
-    for part in _contents(value, into_objects):
-        if type(part) not in _SCALARS:
-            yield from _parts(part, seen, into_objects)
+    seen, waiting = {id(value)}, [value]
+    while waiting:
+        yield (part := waiting.pop())
+        for inner in _contents(part, into_objects):
+            if type(inner) not in _SCALARS and id(inner) not in seen:
+                seen.add(id(inner))
+                waiting.append(inner)
 
 
 def _contents(value: Any, into_objects: bool) -> Iterable[object]:
-    if isinstance(value, dict):
+    # Not any Mapping, since an HDF5 file or a shelf would load all that it holds.
+    if isinstance(value, dict | collections.UserDict | types.MappingProxyType):
         return value.values()
-    if isinstance(value, list | tuple | Set):
+    if isinstance(value, list | tuple | set | frozenset | collections.deque):
         return value
+    if isinstance(value, np.ndarray) and value.dtype == object:
+        return value.flat
     if not into_objects or isinstance(value, type | Parameter):
         return ()
-    # Only the objects that people write settings in: any other may hold a space for good reason.
     if isinstance(value, functools.partial):
         return [*value.args, *value.keywords.values()]
     if dataclasses.is_dataclass(value):
         return [getattr(value, field.name, None) for field in dataclasses.fields(value)]
+    attributes = list(getattr(value, "__dict__", {}).values())
     is_estimator = hasattr(type(value), "get_params")
     if is_estimator or isinstance(value, argparse.Namespace | types.SimpleNamespace):
-        return list(getattr(value, "__dict__", {}).values())
-    return ()
+        return attributes
+    # Any other object may hold a whole space for a good reason, so look no deeper.
+    return [attribute for attribute in attributes if isinstance(attribute, Parameter)]

@@ -9,49 +9,36 @@ import bisect
 import enum
 import itertools
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
-from typing import Any, TypeGuard
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from parbo import checks
+from parbo.space.rounding import (
+    LARGEST_INT,
+    TOLERANCE,
+    TRUSTED_DIGITS,
+    is_plain_number,
+    same_number,
+)
+from parbo.space.steps import RoundedSteps, Steps
 from parbo.space.values import identity, restored, stored
 
 Array = NDArray[np.float64]
 When = Mapping[str, Any]  # for each parent, the values at which a parameter is active
 
-MOST_CHOICES = 10_000
-LARGEST_INT = 10**14  # beyond it, neighbouring integers share a float64 coordinate
+MOST_CHOICES = 10_000  # each is described in the journal
 MOST_STEPS = 10**10  # from 0 to a Float's furthest bound, so that rounding keeps its values apart
-
-# Sums such as 0.1 + 0.2 are wrong in the 16th digit, and a spreadsheet keeps 15.
-_TRUSTED_DIGITS = 13
 
 
 class _Missing(enum.Enum):
     """None may be a listed value, so it cannot mean that there is no default."""
 
     DEFAULT = "no default"
-
-
-def same_number(a: object, b: object, gap: float = 0.0) -> bool:
-    """Whether two numbers differ by rounding at most, as 0.3 and 0.1 + 0.2 do.
-
-    An error has no scale beside zero, so there it is measured by the `gap` to the next value.
-    """
-    if not (_is_number(a) and _is_number(b)):
-        return False
-    if a % 1 == 0 and b % 1 == 0:
-        return a == b
-    scale = gap if 0 in (a, b) else max(abs(a), abs(b))
-    return abs(a - b) <= scale * 10.0 ** (1 - _TRUSTED_DIGITS)
-
-
-def _is_number(value: object) -> TypeGuard[float]:
-    return type(value) is float or (type(value) is int and abs(value) <= LARGEST_INT)
 
 
 def _check_range(low: float, high: float, log: bool) -> None:
@@ -78,48 +65,10 @@ def _check_when(when: object) -> dict[str, list[Any]]:
     return checked
 
 
-class _Steps:
-    """The values `low + index * step`, each with its cell. The methods also take arrays."""
-
-    def __init__(self, low: float, step: float, size: int, log: bool) -> None:
-        self._low, self._step, self.size, self._log = low, step, size, log
-        # The end values own half a step beyond the bounds, so that they get their full share.
-        start, end = low - step / 2, low + (size - 0.5) * step
-        if log:
-            start, end = math.log(max(start, low / 2)), math.log(end)
-        self._start, self._width = start, end - start
-
-    def to_unit(self, value: Any) -> Any:
-        return ((np.log(value) if self._log else value) - self._start) / self._width
-
-    def value(self, index: Any) -> Any:
-        return self._low + index * self._step
-
-    def nearest(self, unit: Any) -> Any:
-        position = self._start + unit * self._width
-        index = np.rint(((np.exp(position) if self._log else position) - self._low) / self._step)
-        return self.value(np.minimum(np.maximum(index, 0), self.size - 1))
-
-    def snap(self, units: Array) -> Any:
-        return self.to_unit(self.nearest(units))
-
-    def spaced_units(self, points: int) -> list[float]:
-        """The coordinates of `points` numbers from the first value to the last, evenly apart."""
-        last = self.value(self.size - 1)
-        return [self.to_unit(value) for value in Float(self._low, last, log=self._log).grid(points)]
-
-
-class _RoundedSteps(Sequence[float]):
-    """Like `range`, it computes each value when asked, since there may be billions."""
-
-    def __init__(self, steps: _Steps, rounded: Callable[[float], float]) -> None:
-        self._steps, self._rounded = steps, rounded
-
-    def __len__(self) -> int:
-        return self._steps.size
-
-    def __getitem__(self, index: Any) -> Any:
-        return self._rounded(self._steps.value(range(len(self))[index]))
+def _spaced_units(steps: Steps, points: int, log: bool) -> list[float]:
+    """The coordinates of `points` numbers from the first value to the last, evenly apart."""
+    span = Float(steps.value(0), steps.value(steps.size - 1), log=log)
+    return [steps.to_unit(value) for value in span.grid(points)]
 
 
 def _check_default(parameter: Float | Int) -> None:
@@ -169,14 +118,14 @@ class Float:
         return (math.log(self.low), math.log(self.high)) if self.log else (self.low, self.high)
 
     @cached_property
-    def _steps(self) -> _Steps | None:
+    def _steps(self) -> Steps | None:
         if self.step is None:
             return None
         last = round((self.high - self.low) / self.step)
         value = self.low + last * self.step
         if value > self.high and not same_number(value, self.high, self.step):
             last -= 1
-        return _Steps(self.low, self.step, last + 1, self.log)
+        return Steps(self.low, self.step, last + 1, self.log)
 
     @cached_property
     def size(self) -> float:
@@ -189,7 +138,7 @@ class Float:
 
     def _rounded(self, value: float) -> float:
         """A multiple of the step as a person would write it: 0.3, and 0.0 with no sign."""
-        decimals = _TRUSTED_DIGITS - 1 - math.floor(math.log10(self._magnitude))
+        decimals = TRUSTED_DIGITS - 1 - math.floor(math.log10(self._magnitude))
         return self._clipped(round(float(value), decimals) + 0.0)
 
     def check(self, value: object) -> float:
@@ -200,7 +149,7 @@ class Float:
         if self.step is None:
             return checked
         nearest = self.from_unit(self.to_unit(checked))
-        if abs(nearest - checked) > self._magnitude * 10.0 ** (1 - _TRUSTED_DIGITS):
+        if abs(nearest - checked) > self._magnitude * TOLERANCE:
             raise ValueError(
                 f"{given} is not {self.low} plus a multiple of the step {self.step}; "
                 f"the nearest is {nearest}"
@@ -232,9 +181,9 @@ class Float:
 
     def grid(self, points: int) -> Sequence[float]:
         if self._steps and points >= self._steps.size:
-            return _RoundedSteps(self._steps, self._rounded)
+            return RoundedSteps(self._steps, self._rounded)
         if self._steps:
-            units = self._steps.spaced_units(points)
+            units = _spaced_units(self._steps, points, self.log)
         else:
             units = np.linspace(0, 1, points).tolist() if points > 1 else [0.5]
         return list(dict.fromkeys(map(self.from_unit, units)))
@@ -277,8 +226,8 @@ class Int:
         return (self.high - self.low) // self.step + 1
 
     @cached_property
-    def _steps(self) -> _Steps:
-        return _Steps(self.low, self.step, self.size, self.log)
+    def _steps(self) -> Steps:
+        return Steps(self.low, self.step, self.size, self.log)
 
     def check(self, value: object) -> int:
         checked = checks.whole("the value", value, self.low, self.high)
@@ -301,7 +250,8 @@ class Int:
     def grid(self, points: float) -> Sequence[int]:
         if points >= self.size:
             return range(self.low, self.high + 1, self.step)
-        return list(dict.fromkeys(map(self.from_unit, self._steps.spaced_units(int(points)))))
+        units = _spaced_units(self._steps, int(points), self.log)
+        return list(dict.fromkeys(map(self.from_unit, units)))
 
     def describe(self) -> dict[str, Any]:
         return {"int": [self.low, self.high], "log": self.log, "step": self.step}
@@ -332,7 +282,9 @@ class _Listed:
         for index, value in enumerate(self._stored):
             if self._by_identity.setdefault(identity(value), index) != index:
                 raise ValueError(f"{checks.show(self.values[index])} is listed twice; remove one")
-        self._numbers = sorted((n, index) for index, n in enumerate(self._stored) if _is_number(n))
+        self._numbers = sorted(
+            (n, index) for index, n in enumerate(self._stored) if is_plain_number(n)
+        )
         self.has_default = default is not _Missing.DEFAULT
         with checks.at("default"):
             self.default = self.check(default) if self.has_default else None
@@ -353,7 +305,7 @@ class _Listed:
         if index is None:
             form = stored(value)
             index = self._by_identity.get(identity(form))
-            if index is None and _is_number(form):
+            if index is None and is_plain_number(form):
                 index = self._position_of_number(form)
         if index is None:
             raise ValueError(f"{checks.show(value)} is not one of {checks.show(list(self.values))}")

@@ -13,7 +13,8 @@ from parbo.space import notations
 from parbo.space.conditions import INACTIVE, Conditions, with_full_names
 from parbo.space.misplaced import refuse_misplaced
 from parbo.space.nesting import Nesting
-from parbo.space.parameters import Array, Choice, Ordinal, Parameter, same_number
+from parbo.space.parameters import Array, Choice, Ordinal, Parameter
+from parbo.space.rounding import same_number
 from parbo.space.values import identity, restored, stored
 
 Params = dict[str, Any]

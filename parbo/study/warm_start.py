@@ -63,7 +63,7 @@ class WarmStart:
                 raise ValueError(source.lacks_param(name))
         # A misspelt title looks just like a missing one, so the user must hear of it.
         if defaults := {name: space.defaults[name] for name in missing if name in space.defaults}:
-            logger.warning("warm_start: its results take these defaults: %s", defaults)
+            logger.warning("warm_start: the trials that it adds take these defaults: %s", defaults)
 
     def _check_metrics(self, source: Source) -> None:
         for name in self._goals.required:

@@ -17,12 +17,18 @@ class Config:
     rate: object
 
 
+class Model:
+    def __init__(self, rate):
+        self.rate = rate
+
+
 @pytest.mark.parametrize(
     ("entry", "message"),
     [
         ([64, Int(8, 64)], "inside a list"),
         ((RATE,), "inside a tuple.*comma"),
         ({"layers": [{"rate": RATE}]}, "'inner.layers'.*inside a list"),
+        (Model(RATE), "inside a Model"),
         (Config(RATE), "inside a Config"),
         (argparse.Namespace(rate=RATE), "inside a Namespace"),
         (functools.partial(print, rate=RATE), "inside a partial"),

@@ -125,7 +125,7 @@ def test_a_missing_parameter_takes_its_default_and_keeps_it(caplog):
         assert [trial.params for trial in study.trials] == [{"x": 0.1, "n": 2}]
     assert "take these defaults: {'n': 2}" in caplog.text
     with pytest.raises(ValueError, match="no column for the parameter 'y'"):
-        resumed("0.1,1", {"y": Float(0, 1, default=0)})
+        Study({"y": Float(0, 1, default=0)}, warm_start="old.csv")
 
 
 def test_what_another_study_fixed_goes_before_a_default():
