@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import json
+import os
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -42,10 +43,26 @@ def enqueue(folder: Path, params: str) -> None:
         raise ValueError(
             f"the params are not JSON ({error}); write '{{\"lr\": 0.01}}', with both kinds of quote"
         ) from None
-    history = read_history(folder)
+    history = _of_queued_job(folder) or read_history(folder)
     space = history.space
     checked = space.check(space.complete(_with_objects(space, given)))
     _send(folder, history, Enqueue(space.store(checked)))
+
+
+def _of_queued_job(folder: Path) -> History | None:
+    """Until a study's first job starts, its space is only in the copy of its sweep file."""
+    from parbo.record import journal
+    from parbo.usercode import snapshot
+
+    if (folder / journal.NAME).exists():
+        return None
+    copies = sorted(folder.glob(f"{snapshot.FOLDER}/*/*.toml"), key=os.path.getmtime)
+    if not copies:
+        return None
+    from parbo.study.study import Study
+    from parbo.sweep import file as sweep
+
+    return Study(sweep.read(copies[-1]).space).history
 
 
 def _with_objects(space: Space, given: Any) -> Any:

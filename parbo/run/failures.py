@@ -10,6 +10,7 @@ import shutil
 from collections import Counter
 
 from parbo.errors import RunFailed
+from parbo.record.reach import Reach
 from parbo.record.trial import Trial
 from parbo.run.worker.evaluation import Outcome
 from parbo.study.study import Study
@@ -34,7 +35,7 @@ class FailurePolicy:
         self._study, self._most_retries = study, retries
         self._retries: Counter[int] = Counter()
         self._losses: Counter[int] = Counter()
-        self._furthest_step: dict[int, float] = {}
+        self._reach = Reach()
         self._early: list[Trial] = []  # this run's failures, until it has a result
         self._has_result = False
         self._failures_to_give_up = _FAILURES_TO_GIVE_UP
@@ -53,9 +54,8 @@ class FailurePolicy:
         """Whether a trial whose attempt gave this error gets another."""
         self._check_disk(outcome.error)
         if outcome.lost:
-            curve = self._study.history.attempt_curve(trial_id)
-            if curve and curve[-1][0] > self._furthest_step.get(trial_id, -math.inf):
-                self._furthest_step[trial_id], self._losses[trial_id] = curve[-1][0], 0
+            if self._reach.extend(trial_id, self._study.history.attempt_curve(trial_id)):
+                self._losses[trial_id] = 0
             self._losses[trial_id] += 1
             goes_on = self._losses[trial_id] <= MOST_LOSSES
         else:

@@ -10,6 +10,7 @@ import pytest
 import parbo
 from parbo.record.claim import Claim
 from parbo.run.inbox import Inbox, Set
+from parbo.sweep import file as sweep
 from tests.support import QUIET, cli, is_gone, states, wait_until
 
 SPACE = {"x": parbo.Float(0, 1), "net": {"layers": parbo.Int(1, 9, default=2)}}
@@ -45,6 +46,15 @@ def test_a_choice_that_json_lacks_is_named_as_the_export_names_it():
     cli("enqueue", "s", '{"shape": [8, 8], "f": "<math.sin>"}')
     study = parbo.minimize(lambda params: 1, space, trials=1, path="s", **QUIET)
     assert study.best.params == {"shape": (8, 8), "f": math.sin}
+
+
+def test_a_point_is_enqueued_before_the_first_job_starts(write):
+    write("queued.py", "def score(params): return params['x']")
+    text = 'objective = "queued.py:score"\ngoals = "min"\n[space]\nx = { float = [0, 1] }'
+    copy = sweep.read(write("sweep.toml", text)).keep_copy(Path("s").absolute())
+    assert "outside" in cli("enqueue", "s", '{"x": 2}', expect=2)
+    cli("enqueue", "s", '{"x": 0.125}')
+    assert sweep.read(copy).run(trials=1, workers=0).best.value == 0.125
 
 
 def test_a_retry_costs_no_budget_and_moves_the_old_folder_aside(run):

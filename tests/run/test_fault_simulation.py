@@ -191,6 +191,20 @@ def test_a_trial_that_takes_its_node_down_each_time_fails_in_the_end():
     assert errors == [None, f"lost {MOST_LOSSES + 1} times: node lost", None]
 
 
+def test_a_trial_that_gets_further_between_losses_is_never_given_up():
+    losses = iter(range(30, 0, -1))
+
+    class Preempted(SimulatedExecutor):
+        def deliver(self, attempt, news):
+            if isinstance(news, Outcome) and (loss := next(losses, None)):
+                news = replace(Outcome.failed(news.at, "lost", "out of time"), steps=[(1, loss)])
+            super().deliver(attempt, news)
+
+    study = parbo.Study(PLANE, sampler="random")
+    Driver(study, Preempted(lambda params: (0, 1), 1), RunOptions(trials=1)).run()
+    assert study.best.value == 0
+
+
 class SteeredWorld(World):
     """A user sends commands at random, while drivers are killed around them."""
 
