@@ -55,6 +55,7 @@ def test_a_recipe_is_pruned_resumed_and_gives_its_best_model(name, write, python
     (path,) = Path("runs").iterdir()
     assert [trial.state for trial in parbo.load(path).trials] == ["pruned", "waiting"]
     first_step = parbo.load(path).curve(0)[0][0]
+    assert [*(path / "trials/1").glob("model.*"), *(path / "trials/1").glob("checkpoint-*")]
 
     commands = re.findall(r"^```sh\n(.*?)^```$", RECIPES[name], re.M | re.S) or ["python search.py"]
     printed = subprocess.check_output(["sh", "-ec", *commands], text=True, timeout=280)

@@ -19,6 +19,7 @@ WATCHED = (*SETTINGS, ".json", ".jsonnet", ".xml", ".txt", ".csv", ".tsv")
 MOST_FILES = 200  # trials that read more are reading a data set
 _MOST_LOOKS = 5 * MOST_FILES  # in one trial, since each asks the file system
 
+_NOTE = ".note"  # not a watched ending, so that writing a note is not noted in turn
 _NOT_THE_USERS = {"site-packages", "dist-packages"}
 _PYTHON = os.path.dirname(os.path.realpath(os.__file__))
 _PARBO = os.path.dirname(os.path.dirname(os.path.realpath(__file__)))
@@ -96,7 +97,7 @@ class Ledger(NamedTuple):
         """The files that have a note of this kind: "read", "written", or a run's name."""
         folder = os.path.join(self.folder, kind)
         notes = os.listdir(folder) if os.path.isdir(folder) else []
-        return sorted(unquote(note, errors="surrogateescape") for note in notes)
+        return sorted(unquote(note[: -len(_NOTE)], errors="surrogateescape") for note in notes)
 
     def has(self, kind: str, name: str) -> bool:
         return os.path.exists(self._path(kind, name))
@@ -105,7 +106,7 @@ class Ledger(NamedTuple):
         return _contents(self._path(kind, name))
 
     def _path(self, kind: str, name: str) -> str:
-        return os.path.join(self.folder, kind, quote(os.fsencode(name), safe=""))
+        return os.path.join(self.folder, kind, quote(os.fsencode(name), safe="") + _NOTE)
 
     def _write(self, kind: str, name: str, note: bytes) -> None:
         """Whole or not at all, and the first note stays."""
@@ -129,7 +130,7 @@ def state_of(path: str) -> bytes:
 
 
 def _contents(path: str, most: int = -1) -> bytes:
-    with open(os.open(path, os.O_RDONLY), "rb") as file:  # as a descriptor, `_audit` passes it by
+    with open(path, "rb") as file:
         return file.read(most)
 
 
@@ -162,7 +163,7 @@ class Deferred:
 
 
 class _Listener:
-    """Python's audit hook for files. `hook` is the module of that name, however it was loaded."""
+    """Hears of each file that is opened. `hook` is the module of that name, however it was loaded."""
 
     def __init__(self) -> None:
         self._ledger: Ledger | Deferred | None = None
@@ -172,23 +173,17 @@ class _Listener:
     def listen(self, ledger: Ledger | Deferred | None, hook: Any) -> None:
         """Note in `ledger` what this process opens and imports from now on. None ends that."""
         if self._hook is None:  # only once, since an audit hook cannot be removed
-            sys.addaudithook(self._audit)
+            sys.addaudithook(_audit)
         self._ledger, self._hook, self._seen = ledger, hook, set()
         hook.adopters[:] = [] if ledger is None else [ledger.adopt]
 
-    def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "open":
-            self._note(arguments[0], bool(arguments[2] & (os.O_WRONLY | os.O_RDWR)))
-        elif event == "os.rename":
-            self._note(arguments[1], True)
-
-    def _note(self, file: Any, is_write: bool) -> None:
+    def note(self, file: Any, is_write: bool) -> None:
         ledger, path = self._ledger, "" if isinstance(file, int) else os.fsdecode(file)
         if ledger is None or not path.endswith(WATCHED) or (path, is_write) in self._seen:
             return
         if len(self._seen) > _MOST_LOOKS and not is_write:
             return
-        self._seen.add((path, is_write))  # this also ends the recursion when a note opens the file
+        self._seen.add((path, is_write))  # first, because taking a note opens the file again
         with suppress(OSError):  # the file or the working directory may be missing
             if is_write:
                 ledger.note_written(path)
@@ -196,4 +191,13 @@ class _Listener:
                 ledger.note_read(path)
 
 
-listen = _Listener().listen
+def _audit(event: str, arguments: tuple[Any, ...]) -> None:
+    """Python calls this for every `id()` too, and a plain function costs the least."""
+    if event == "open":
+        _listener.note(arguments[0], bool(arguments[2] & (os.O_WRONLY | os.O_RDWR)))
+    elif event == "os.rename":
+        _listener.note(arguments[1], True)
+
+
+_listener = _Listener()
+listen = _listener.listen

@@ -150,6 +150,7 @@ print("Goodbye")
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("start", [["package/train.py"], ["-m", "package.train"]])
 def test_an_argparse_script_is_tuned_as_it_is(run, write, start):
     write("project/package/train.py", ARGPARSE)

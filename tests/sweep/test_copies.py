@@ -61,7 +61,7 @@ def values(study):
         ("train.py:score", 0),
         ("train:score", 0),
         ([PYTHON, "train.py"], 0),
-        (["./run.sh"], 0),
+        pytest.param(["./run.sh"], 0, marks=slow),
         pytest.param(["bash", "-e", "run.bash"], 0, marks=slow),
         pytest.param([PYTHON, "-m", "train"], 0, marks=slow),
         pytest.param(["sh", "-c", f"{PYTHON} {{sweep.folder}}/train.py"], 0, marks=slow),
@@ -108,6 +108,7 @@ def test_only_code_that_is_used_is_copied_and_only_for_its_owner(run, write, pro
     assert {stat.S_IMODE(folder.stat().st_mode) for folder in code.iterdir()} == {0o700}
 
 
+@slow
 @pytest.mark.parametrize("name", ["train.py", "nets/unit.py", "late.py", "run.sh"])
 def test_a_resume_is_refused_after_an_edit_and_keeps_the_copy(run, run_file, project, name):
     run(["./run.sh"], trials=1)
@@ -120,6 +121,7 @@ def test_a_resume_is_refused_after_an_edit_and_keeps_the_copy(run, run_file, pro
         assert values(run_file(copy)) == [1111, 1111]
 
 
+@slow
 def test_comments_other_files_and_a_move_are_no_change(run, run_file, project):
     run([PYTHON, "train.py"], trials=1)
     for name in ("train.py", "nets/unit.py", "late.py"):
@@ -128,6 +130,7 @@ def test_comments_other_files_and_a_move_are_no_change(run, run_file, project):
     assert values(run_file(project.rename("moved") / "sweep.toml")) == [1111, 1111]
 
 
+@slow
 @pytest.mark.parametrize("what", ["train.py:score", [PYTHON, "train.py"]])
 def test_a_requeued_job_goes_back_to_its_first_copy(run, project, monkeypatch, what):
     monkeypatch.setenv("SLURM_JOB_ID", "7")

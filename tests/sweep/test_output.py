@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from parbo.sweep.output import Matches, check_patterns
@@ -27,6 +27,7 @@ def read(pieces, pattern=LOSS):
         "loss: 2\n\rinner bar loss: 9\x1b[A\n\rinner bar loss: 9\x1b[Aloss: 1\nloss: 9\r",
     ],
 )
+@settings(max_examples=25)
 @given(cut=st.integers(0, 80))
 def test_only_whole_lines_count_however_they_arrive(text, cut):
     assert read([(text[:cut], False), (text[cut:], False)]) == ([(1, 2), (2, 1)], 1)

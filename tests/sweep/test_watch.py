@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 PYTHON = sys.executable
 TRAIN = """
 import json, os, subprocess
@@ -92,7 +94,6 @@ def test_settings_that_are_read_on_import_are_watched(run, write, settings):
     assert outdated(study) == [True, False]
 
 
-@pytest.mark.slow
 def test_hydra_keeps_its_targets_and_has_its_groups_watched(run, write):
     write("project/conf/config.yaml", "defaults: [net: small]")
     group = write("project/conf/net/small.yaml", "{_target_: nets.loss, size: 1}")
@@ -112,3 +113,9 @@ def test_hydra_keeps_its_targets_and_has_its_groups_watched(run, write):
     study = run([PYTHON, "app.py"], top='goals = "min"\ncwd = "."', callback=edit)
     assert [trial.error or trial.value for trial in study.trials] == [1, 2]
     assert [note.text.split()[0] for note in study.history.notes] == ["conf/net/small.yaml"]
+
+
+def test_a_study_in_the_projects_own_folder_is_watched_too(run, settings):
+    study = run([PYTHON, "train.py"], path="project", callback=lambda _: settings.write_text("2"))
+    assert [trial.error or trial.value for trial in study.trials] == [1, 2]
+    assert outdated(study) == [True, False]
