@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import json
 import math
 import os
@@ -78,9 +79,9 @@ class Command:
         self, trial: CurrentTrial, params: dict[str, Any], private: Path, ledger: Ledger | None
     ) -> subprocess.Popen[bytes]:
         facts = {"id": trial.id, "seed": trial.seed, "folder": str(trial.folder)}
-        draft = private / "trial.json"  # a trial's other nodes write the same file
+        draft = trial.folder / f".trial.{trial.node.rank}"  # its other nodes write the same file
         draft.write_text(json.dumps(facts | {"params": params}, indent=2, default=str))
-        trial_file = draft.replace(trial.folder / draft.name)
+        trial_file = draft.replace(trial.folder / "trial.json")
 
         values = {f"trial.{name}": fact for name, fact in facts.items()}
         values |= {f"node.{name}": getattr(trial.node, name) for name in NODE_FACTS}
@@ -136,7 +137,10 @@ class Command:
             raise self._failure(Cause("shape", f"no result: {problem}"), output) from None
 
     def _failure(self, cause: Cause, tail: str) -> TrialFailed:
-        details = textwrap.indent(tail + self.hint, "    ")
+        hint = self.hint
+        if not hint and self.cwd is None and os.strerror(errno.ENOENT) in tail:
+            hint = '\nThe command runs in the trial\'s folder. For relative paths, set cwd = ".".'
+        details = textwrap.indent(tail + hint, "    ")
         return TrialFailed(f"{cause.summary}\n{details}".rstrip(), cause)
 
 

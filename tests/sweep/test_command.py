@@ -62,6 +62,7 @@ def test_the_result_is_the_last_line(run, script, body, value):
         ("echo nan", "not a finite number"),
         ("echo '{\"loss\": 1}'", "has no 'value'"),
         ("echo 1; echo early >&2; echo no licence >&2; exit 3", "exit code 3: no licence\n    e"),
+        ("LC_ALL=C cat data.csv", 'set cwd = "."'),
         ("kill -9 $$", "killed by signal 9"),
     ],
 )
