@@ -163,7 +163,7 @@ class Deferred:
 
 
 class _Listener:
-    """Hears of each file that is opened. `hook` is the module of that name, however it was loaded."""
+    """Hears of each file that is opened. `hook` is that module, however it was loaded."""
 
     def __init__(self) -> None:
         self._ledger: Ledger | Deferred | None = None
