@@ -82,7 +82,7 @@ def fixed_nodes(address: str) -> list[Size]:
         return []
     nodes = [node for node in listed if node["state"] == "ALIVE"]
     # With no autoscaler to name the kinds of node, Ray's report names each node by its id.
-    if not any(node["node_id"] in report for node in nodes):
+    if not any(f"node_{node['node_id']}" in report for node in nodes):
         return []
     sizes = [Size.of_ray_node(node["resources_total"]) for node in nodes]
     return [size for size in sizes if size.cpu]
