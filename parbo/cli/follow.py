@@ -20,26 +20,25 @@ from parbo.submit.programs import Backoff
 logger = logging.getLogger("parbo")
 
 _READ_SECONDS = 1.0
-# Between questions to a scheduler. Slurm's manual asks not to call squeue in tight loops.
-_ASKING_SECONDS = (4, 60)
 _BLOCK_BYTES = 2**20
 _TRIAL_LOG = re.compile(r"output(?:\.(\d+))?\.log")  # with the node's rank, but for the first
 
 
 def print_job_log(folder: Path, follow: bool) -> None:
     """With `follow`, raises `ChildProcessError` unless the job succeeds."""
-    shown, asking, last = "", Backoff(*_ASKING_SECONDS), None
+    if (job := find_job(folder)) is None:
+        raise ValueError(
+            f"no job was submitted for {folder}; name the folder that submit gave, "
+            "or add --trial ID for what a trial has printed"
+        )
+    shown, asking = "", _pace(job)
     while True:
-        # Each time, since a Slurm job notes its log and its exit status there.
-        if (job := find_job(folder)) is None:
-            raise ValueError(
-                f"no job was submitted for {folder}; name the folder that submit gave, "
-                "or add --trial ID for what a trial has printed"
-            )
-        if job != last:
+        # A Slurm job notes its log there as it starts, and its exit status as it ends.
+        if (noted := find_job(folder)) is not None and noted != job:
+            job = noted
             asking.hurry()
         # The state is asked first, so that the log's end is not missed.
-        state, last = _state(job) if follow and asking.is_due() else None, job
+        state = _state(job) if follow and asking.is_due() else None
         if text := job.read_log():
             click.echo(text.removeprefix(shown), nl=False)
             shown = text
@@ -48,6 +47,11 @@ def print_job_log(folder: Path, follow: bool) -> None:
         if state is not None and not state.active:
             raise ChildProcessError(f"{job} ended as {state}")
         time.sleep(_READ_SECONDS)
+
+
+def _pace(job: Job | None) -> Backoff:
+    """Slurm's manual asks not to call squeue in tight loops. The others have no such trouble."""
+    return Backoff(4, 60) if job is not None and job.scheduler == "slurm" else Backoff(2, 2)
 
 
 def _state(job: Job) -> State | None:
@@ -61,10 +65,9 @@ def _state(job: Job) -> State | None:
 def print_trial_log(folder: Path, trial_id: int, follow: bool) -> None:
     """Print the log of each of the trial's nodes. `follow` goes on while the trial may run."""
     if not (folder / journal.NAME).exists() and (job := find_job(folder)) is not None:
-        raise ValueError(
-            f"{job} has written no trial in {folder}; wait for it to start, "
-            f"or run this on a host that sees its {job.study}"
-        )
+        is_shared = job.scheduler == "slurm"
+        remedy = "wait for it to start" if is_shared else f"run this on the cluster, on {job.study}"
+        raise ValueError(f"{job} has written no trial in {folder}; {remedy}")
     logs, writer = _Logs(), _Writer(folder)
     trial, journal_size = None, -1
     while True:
@@ -100,7 +103,7 @@ class _Writer:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._asking = Backoff(*_ASKING_SECONDS)
+        self._asking = _pace(find_job(folder))
         self._has_job = True
 
     def is_expected(self) -> bool:
