@@ -54,11 +54,13 @@ def validator():
     return jsonschema.Draft4Validator(strict(version["schema"]["openAPIV3Schema"]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("table", "top"), [("", ""), (EVERY_KEY, SHARED_GPUS)])
 def test_the_ray_job_is_strictly_valid(render, validator, table, top):
     validator.validate(render(table, top)[1])
 
 
+@pytest.mark.slow
 def test_the_strict_check_sees_a_misspelt_key(render, validator):
     assert not validator.is_valid(render("pod = { nodeSelecter = {} }")[1])
 

@@ -11,6 +11,7 @@ import yaml
 CLUSTERS = Path(__file__).parents[2] / "clusters"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("file", sorted(CLUSTERS.glob("*.toml")), ids=lambda file: file.name)
 def test_a_sweep_file_renders_for_its_scheduler_and_runs_without_one(cli, file):
     assert f"runs/{file.stem}" in cli("submit", file.stem.partition("-")[0], file, "--dry-run")

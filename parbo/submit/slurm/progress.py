@@ -7,6 +7,7 @@ from pathlib import Path
 
 from parbo.record import journal
 from parbo.record.events import Record, Report
+from parbo.record.reach import Reach
 
 
 @dataclass
@@ -15,18 +16,10 @@ class Progress:
 
     starts: int = 0
     endings: int = 0
-    # By trial: its furthest step, and its highest and lowest value. The values count too, since a
-    # command's steps may be numbered from 1 again when it goes on from a checkpoint.
-    reach: dict[tuple[int, str], float] = field(default_factory=dict)
+    reach: Reach = field(default_factory=Reach)
 
     def is_beyond(self, earlier: Progress) -> bool:
-        """A trial that begins anew, and repeats its steps, has got nowhere."""
         return self.endings > earlier.endings or self.reach != earlier.reach
-
-    def add_step(self, trial_id: int, step: float, value: float | None) -> None:
-        marks = {"step": step} if value is None else {"step": step, "high": value, "low": -value}
-        for name, mark in marks.items():
-            self.reach[trial_id, name] = max(mark, self.reach.get((trial_id, name), mark))
 
 
 def of(study: Path) -> Progress:
@@ -36,6 +29,5 @@ def of(study: Path) -> Progress:
             progress.starts += event.state == "running"
             progress.endings += event.state in ("done", "pruned", "failed")
         elif isinstance(event, Report):
-            for step, value in event.steps:
-                progress.add_step(event.id, step, value)
+            progress.reach.extend(event.id, event.steps)
     return progress

@@ -116,6 +116,7 @@ def test_a_job_id_that_slurm_has_given_to_another_job_is_left_alone(cli, program
     assert "slurm job 7 is ENDED (exit status 0)" in cli("stop", tmp_path)
 
 
+@pytest.mark.slow
 def test_status_outlasts_a_scheduler_that_is_down_but_submit_does_not(cli, sweep, program):
     file = sweep()
     cli("run", file, "--workers", 0)
