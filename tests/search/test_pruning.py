@@ -1,6 +1,7 @@
 import math
 from collections import Counter
 
+import numpy as np
 import pytest
 
 import parbo
@@ -21,12 +22,38 @@ def steps_spent(study):
     return sum(study.curve(trial)[-1][0] for trial in study.trials)
 
 
+def lockstep(study, curve_of, trials, workers=4):
+    """Ask, report and tell, with `workers` trials that take a step in turn."""
+    running = []
+    while trials or running:
+        if trials and len(running) < workers:
+            trial, trials = study.ask(), trials - 1
+            running.append((trial, curve_of(trial.params), 1))
+            continue
+        trial, curve, step = running.pop(0)
+        if step == len(curve):
+            study.tell(trial, curve[-1])
+        elif study.report(trial, step, curve[step - 1]).state == "running":
+            running.append((trial, curve, step + 1))
+    return study
+
+
+def telling(params):
+    return [bowl(params) + 1 / step for step in range(1, 11)]
+
+
+def random_study(**options):
+    return Study(PLANE, **{"max_step": 10, "seed": 0, "sampler": "random"} | options)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options", [{}, {"batch_method": "local_penalization"}, {"sampler": "random"}]
 )
 def test_hopeless_trials_end_early(options):
     study = parbo.minimize(train, PLANE, trials=40, max_step=STEPS, **options, **QUIET)
-    assert Counter(states(study))["pruned"] >= (20 if "sampler" in options else 1)
+    assert Counter(states(study))["pruned"] >= 10
+    assert steps_spent(study) < 0.8 * 40 * STEPS
     assert len(study.trials) == 40
     assert study.best.state == "done"
     assert study.best.value < (0.1 if "sampler" in options else 0.01)
@@ -41,6 +68,7 @@ def test_without_max_step_steps_are_only_recorded():
     assert [step for step, _ in parbo.load("s").curve(3)] == list(range(1, STEPS + 1))
 
 
+@pytest.mark.slow
 def test_it_works_on_ray_and_across_a_resume(joined_ray):
     options = {"max_step": STEPS, "workers": 3, "path": "s", "seed": 0, "sampler": "random"}
     first = parbo.minimize(train, PLANE, trials=20, **options)
@@ -127,3 +155,63 @@ def test_a_slow_starter_whose_pace_leads_below_the_best_goes_on():
         for step, value in enumerate(values, 1):
             study.report(trial, step, value)
     assert states(study)[-2:] == ["pruned", "running"]
+
+
+def test_the_first_wave_is_pruned_before_any_result():
+    study = lockstep(random_study(), telling, trials=8, workers=8)
+    by_loss = sorted(study.trials, key=lambda trial: bowl(trial.params))
+    assert [trial.state for trial in by_loss[:2] + by_loss[-3:]] == ["done"] * 2 + ["pruned"] * 3
+
+
+def test_the_search_learns_where_pruned_trials_would_have_ended():
+    search = lockstep(random_study(), telling, trials=40).search
+    points, losses, _ = search.model_data(0)
+    truths = [telling(search.space.decode(point))[-1] for point in points]
+    assert len(search.losses) < 20 < len(losses)
+    np.testing.assert_allclose(losses, truths, rtol=0.2, atol=0.05)
+    assert (search.model_errors(0) > 0).sum() == len(losses) - len(search.losses)
+
+
+@pytest.mark.slow
+def test_it_notices_when_early_steps_mislead():
+    def reversed_early(params):  # the better the end, the worse the first 70% of the curve
+        return [3 - bowl(params)] * 7 + [bowl(params)] * 3
+
+    def late_states(curve_of):
+        trials = lockstep(random_study(), curve_of, trials=150).trials[60:]
+        return [trial.state for trial in sorted(trials, key=lambda trial: bowl(trial.params))]
+
+    assert late_states(reversed_early)[:3] == ["done"] * 3
+    assert late_states(telling).count("pruned") > 70
+
+
+@pytest.mark.parametrize("scale", [1e-30, 1e30])
+def test_the_units_of_the_loss_make_no_difference(scale):
+    scaled = lockstep(random_study(), lambda p: [scale * (v - 7) for v in telling(p)], trials=20)
+    assert states(scaled) == states(lockstep(random_study(), telling, trials=20))
+
+
+@pytest.mark.parametrize(
+    "odd", [[1e308] * 10, [-1e308, 1e308] * 5, [0.0] * 10, [1e9] * 9 + [0.5], [0.0] * 9 + [1e300]]
+)
+@pytest.mark.filterwarnings("error")
+def test_odd_curves_leave_the_forecasts_finite(odd):
+    study = lockstep(random_study(), lambda p: odd if p["x"] < 0 else telling(p), trials=20)
+    assert np.isfinite([study.search.model_data(0)[1], study.search.model_errors(0)]).all()
+
+
+def test_nothing_is_pruned_for_trailing_trials_that_may_prove_infeasible():
+    study = random_study(constraints={"size": (None, 1)})
+    trials = study.ask_batch(8)
+    for step in range(1, 10):
+        for trial in trials:
+            study.report(trial, step, bowl(trial.params))
+    assert states(study) == ["running"] * 8
+
+
+def test_a_curve_that_starts_again_leaves_nothing_in_the_model():
+    study = random_study()
+    trial = study.ask()
+    for step, value in [(1, 9), (2, 9), (4, 9), (1, 2)]:
+        study.report(trial, step, value)
+    assert study.search.model_data(0)[1].tolist() == [2]
