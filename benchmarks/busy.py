@@ -7,12 +7,12 @@ import tempfile
 import time
 
 import ray
+from optuna.samplers import GPSampler
 from ray import tune
 from ray.tune.search.optuna import OptunaSearch
 
 import parbo
 from benchmarks.measures import print_table
-from benchmarks.peers import new_study
 from benchmarks.problems import Params
 from benchmarks.scaling import busy_share
 from parbo.run.executors.ray.local import private_ray
@@ -47,7 +47,7 @@ def _tune(folder: str) -> Spans:
     settings = tune.TuneConfig(
         metric="value",
         mode="min",
-        search_alg=OptunaSearch(sampler=new_study("optuna-gp", 0).sampler),
+        search_alg=OptunaSearch(sampler=GPSampler(seed=0)),
         num_samples=128,
         max_concurrent_trials=WORKERS,
         reuse_actors=True,

@@ -1,51 +1,50 @@
-"""Epochs to reach a loss on LCBench, with hopeless trials ended early."""
+"""Steps to reach a loss when hopeless trials end early, beside Optuna's Hyperband."""
 
 from __future__ import annotations
 
-from dataclasses import replace
-from typing import Any
-
 import numpy as np
 
-from benchmarks.measures import print_table, speedup, typical
-from benchmarks.problems import LCBENCH_EPOCHS, LCBENCH_TASKS, yahpo
-from benchmarks.simulation import curves, finished, over_seeds, simulate
-from parbo import Study, Trial
+from benchmarks.contestants import contestant
+from benchmarks.evaluations import BUDGETS
+from benchmarks.measures import over_seeds, overall, print_table, speedup
+from benchmarks.problems import Problem
+from benchmarks.simulation import race
+from benchmarks.trained import trained
 
-_BUDGET = 100 * LCBENCH_EPOCHS
-
-
-def pruned_curve(task: int, seed: int, **options: Any) -> list[float]:
-    """The best full result after the epochs of 1, 2, ... 100 full trials."""
-    spent, studies = [0.0], []
-
-    def count(trial: Trial) -> None:
-        spent.append(spent[-1] + studies[0].curve(trial)[-1][0])
-
-    def is_spent(study: Study) -> bool:
-        studies[:] = [study]
-        return spent[-1] >= _BUDGET
-
-    problem = replace(yahpo("lcbench", task, curve=True), trials=None)
-    run = {"callback": count}
-    study = simulate(problem, seed, until=is_spent, run=run, max_step=LCBENCH_EPOCHS, **options)
-    best = np.minimum.accumulate([t.value if t.state == "done" else 1.0 for t in finished(study)])
-    marks = np.arange(1, 101) * LCBENCH_EPOCHS
-    return best[np.searchsorted(spent[1:], marks, side="right") - 1].tolist()
+_SEEDS = 12
+_NO_RESULT = 1e9  # the best loss until a trial has run to its end
 
 
-def _epochs_to(loss: float, runs: Any) -> str:
-    reached = np.flatnonzero(typical(runs) <= loss)
-    return f"{(reached[0] + 1) * LCBENCH_EPOCHS:,}" if len(reached) else f"over {_BUDGET:,}"
+def best_by_steps(problem: Problem, name: str, prunes: bool, seed: int) -> list[float]:
+    """The best full result once all trials together have spent the steps of 1, 2, ... 100."""
+    options = {"max_step": problem.steps} if prunes else {}
+    player = contestant(name, problem.space, seed, **options)
+    best = np.full(max(BUDGETS), _NO_RESULT)
+    for trial in race(player, problem, seed, steps=problem.steps):
+        index = (trial.steps_spent - 1) // problem.steps
+        if index >= len(best):
+            break
+        best[index:] = min(best[index], trial.result)
+    return best.tolist()
+
+
+def step_curves(problem: Problem, name: str, prunes: bool) -> np.ndarray:
+    label = f"{problem.name}-steps-{prunes}"
+    return np.array(
+        over_seeds(name, label, _SEEDS, lambda seed: best_by_steps(problem, name, prunes, seed))
+    )
 
 
 def early_stopping() -> None:
-    """Epochs to reach what Optuna's GP has after 100 full trials, with and without pruning."""
-    rows = []
-    for task in LCBENCH_TASKS:
-        problem = yahpo("lcbench", task)
-        optuna, full = curves(problem, 8, "optuna-gp"), curves(problem, 32)
-        pruned = over_seeds(f"pruned-{task}", 32, lambda seed, task=task: pruned_curve(task, seed))
-        epochs = [_epochs_to(typical(optuna)[-1], runs) for runs in (full, pruned)]
-        rows.append([problem.name, *epochs, f"{speedup(pruned, full):.2f}x"])
-    print_table(["Task", "Without pruning", "With", "Speed-up from pruning"], rows)
+    """Speed-ups in steps from `max_step`."""
+    problems = trained()
+    ours = [step_curves(problem, "parbo", prunes=True) for problem in problems]
+    columns = []
+    for name, prunes in (("parbo", False), ("optuna-tpe", True)):
+        pairs = list(zip(ours, (step_curves(p, name, prunes) for p in problems), strict=True))
+        for n in BUDGETS:
+            cells = [f"{speedup(first[:, :n], second[:, :n]):.2f}x" for first, second in pairs]
+            columns.append([*cells, overall(pairs, n)])
+    header = ["parbo without it, at 30", "At 100", "Optuna TPE with Hyperband, at 30", "At 100"]
+    names = [*(problem.name for problem in problems), "**All**"]
+    print_table(["Task", *header], zip(names, *columns, strict=True))

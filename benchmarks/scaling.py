@@ -10,10 +10,9 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks.measures import COLOURS, IMAGES, figure, print_table
-from benchmarks.problems import Problem, bbob
-from benchmarks.simulation import finished, over_seeds, simulate
-from parbo import Study
+from benchmarks.measures import COLOURS, IMAGES, figure, over_seeds, print_table
+from benchmarks.problems import Problem, Run, bbob
+from benchmarks.simulation import by_end, drive
 
 WORKERS = (1, 8, 64, 512)
 TARGET = 0.5
@@ -24,14 +23,16 @@ def _one_minute_trials(problem: Problem, seed: int) -> Problem:
     rng = np.random.default_rng(seed)
     return replace(
         problem,
-        evaluate=lambda params: (problem.evaluate(params)[0], 60 * rng.lognormal(-0.125, 0.5)),
+        evaluate=lambda params: Run(
+            problem.evaluate(params).result, 60 * rng.lognormal(-0.125, 0.5)
+        ),
     )
 
 
 def _minutes_to_target(workers: int, synchronous: bool, seed: int) -> float:
-    problem = replace(_one_minute_trials(bbob(14, 10), seed), workers=workers, trials=8000)
-    run = {"target": TARGET, "synchronous": synchronous}
-    study = simulate(problem, seed, charge_driver=True, run=run)
+    problem = _one_minute_trials(bbob(14, 10), seed)
+    limits = {"trials": 8000, "target": TARGET, "synchronous": synchronous}
+    study = drive(problem, seed, workers, charge_driver=True, **limits)
     return study.best.ended / 60 if study.stop_reason == "target" else math.inf
 
 
@@ -48,7 +49,9 @@ def scaling() -> None:
     minutes = {
         mode: [
             np.median(
-                over_seeds(f"scaling-{n}-{mode}", 5, partial(_minutes_to_target, n, lock_step))
+                over_seeds(
+                    "parbo", f"scaling-{n}-{mode}", 5, partial(_minutes_to_target, n, lock_step)
+                )
             )
             for n in WORKERS
         ]
@@ -70,10 +73,9 @@ def _large_run() -> None:
     """In a process of its own, for its peak memory."""
     import resource
 
-    problem = replace(_one_minute_trials(bbob(14, 10), 0), workers=1024, trials=10_000)
-    study: Study = simulate(problem, 0, charge_driver=True)
-    trials = finished(study)
-    busy = busy_share([(trial.started, trial.ended) for trial in trials], problem.workers)
+    problem, workers = _one_minute_trials(bbob(14, 10), 0), 1024
+    trials = by_end(drive(problem, 0, workers, charge_driver=True, trials=10_000))
+    busy = busy_share([(trial.started, trial.ended) for trial in trials], workers)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     counts = (1000, 2500, 5000, 10_000)
     print_table(

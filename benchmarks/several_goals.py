@@ -1,4 +1,4 @@
-"""The hypervolume of the front after 100 evaluations, beside Optuna's GP."""
+"""The hypervolume of the front after 50 evaluations, beside Optuna's samplers."""
 
 from __future__ import annotations
 
@@ -7,9 +7,9 @@ from functools import partial
 import numpy as np
 from optuna._hypervolume import compute_hypervolume
 
-from benchmarks.measures import LABELS, print_table, spread
-from benchmarks.problems import Params, Problem, yahpo
-from benchmarks.simulation import over_seeds, simulate
+from benchmarks.measures import LABELS, over_seeds, print_table, spread
+from benchmarks.problems import Params, Problem, Run
+from benchmarks.simulation import play
 from parbo import Float
 
 
@@ -33,21 +33,12 @@ def _branin_currin(x: np.ndarray) -> list[float]:
 
 
 def _standard(function, columns: int) -> Problem:
-    def evaluate(params: Params) -> tuple[dict[str, float], None]:
-        return dict(zip("abc", function(np.array(list(params.values()))), strict=False)), None
+    def evaluate(params: Params) -> Run:
+        losses = function(np.array(list(params.values())))
+        return Run(dict(zip("abc", losses, strict=False)))
 
     space = {f"x{index}": Float(0, 1) for index in range(columns)}
     return Problem(function.__name__.strip("_"), space, evaluate)
-
-
-def _error_and_time(task: int) -> Problem:
-    single = yahpo("lcbench", task)
-
-    def evaluate(params: Params) -> tuple[dict[str, float], float]:
-        error, seconds, _ = single.evaluate(params)
-        return {"a": error, "b": seconds}, seconds
-
-    return Problem(f"{single.name}-and-time", single.space, evaluate)
 
 
 def cases() -> list[tuple[Problem, list[float]]]:
@@ -56,25 +47,24 @@ def cases() -> list[tuple[Problem, list[float]]]:
         (_standard(_branin_currin, 2), [18, 6]),
         (_standard(_zdt1, 6), [1.1, 1.1]),
         (_standard(_dtlz2, 6), [1.1, 1.1, 1.1]),
-        (_error_and_time(167168), [0.5, 600]),
     ]
 
 
 def hypervolume(problem: Problem, reference: list[float], sampler: str, seed: int) -> float:
     names = "abc"[: len(reference)]
-    study = simulate(problem, seed, sampler, goals=dict.fromkeys(names, "min"))
-    front = np.array([[trial.metrics[name] for name in names] for trial in study.front])
-    inside = front[(front < reference).all(axis=1)]
+    trials = play(problem, sampler, seed, 50, goals=dict.fromkeys(names, "min"))
+    losses = np.array([[trial.result[name] for name in names] for trial in trials])
+    inside = losses[(losses < reference).all(axis=1)]
     return float(compute_hypervolume(inside, np.array(reference, float))) if len(inside) else 0.0
 
 
 def several_goals() -> None:
     """Hypervolume with two and three goals."""
-    seeds = {"bayes": 16, "optuna-gp": 4, "random": 16}
+    seeds = {"parbo": 6, "optuna-gp": 3, "optuna-tpe": 6, "random": 16}
 
     def cell(problem: Problem, reference: list[float], sampler: str) -> str:
         measure = partial(hypervolume, problem, reference, sampler)
-        return spread(over_seeds(f"{problem.name}-{sampler}", seeds[sampler], measure), ".4g")
+        return spread(over_seeds(sampler, problem.name, seeds[sampler], measure), ".4g")
 
     rows = ([case[0].name, *(cell(*case, sampler) for sampler in seeds)] for case in cases())
     print_table(["Problem", *map(LABELS.get, seeds)], rows)

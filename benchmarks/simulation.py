@@ -1,88 +1,104 @@
-"""Runs a contestant on a problem with parbo's driver and simulated clock, and keeps the results."""
+"""Runs a contestant on a problem, with several workers on a simulated clock."""
 
 from __future__ import annotations
 
-import hashlib
-import json
+import heapq
+import itertools
 import re
-from collections.abc import Callable
-from functools import cache
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
 import parbo
-from benchmarks.problems import Params, Problem
+from benchmarks.contestants import Contestant, contestant
+from benchmarks.measures import over_seeds
+from benchmarks.problems import Params, Problem, Run
 from parbo.options import RunOptions
 from parbo.run.driver import Driver
 from parbo.run.executors.simulated import SimulatedExecutor
 
-RESULTS = Path(__file__).parent / "results"
+WORKERS = 8
 
 
-def simulate(
+class Finished(NamedTuple):
+    """A trial that ran to its end, and the steps that all trials had spent by then."""
+
+    params: Params
+    result: Any
+    steps_spent: int
+
+
+def _timed(problem: Problem, params: Params, rng: np.random.Generator) -> Run:
+    """A run with no recorded time takes a log-normal one."""
+    run = problem.evaluate(params)
+    return run if run.seconds else run._replace(seconds=rng.lognormal(0, 0.5))
+
+
+def race(
+    player: Contestant, problem: Problem, seed: int, workers: int = WORKERS, steps: int = 1
+) -> Iterator[Finished]:
+    """Trials in the order in which they finish. With `steps`, each is reported, and may end one."""
+    rng, order = np.random.default_rng(seed), itertools.count()
+    running: list[tuple[float, int, int, Any, Params, Run]] = []
+    now = 0.0
+    for spent in itertools.count(1):
+        while len(running) < workers:
+            handle, params = player.ask()
+            run = _timed(problem, params, rng)
+            heapq.heappush(
+                running, (now + run.seconds / steps, next(order), 1, handle, params, run)
+            )
+        now, _, step, handle, params, run = heapq.heappop(running)
+        if step == steps:
+            player.tell(handle, run.result)
+            yield Finished(params, run.result, spent)
+        elif player.goes_on(handle, step, run.curve[step - 1]):
+            next_step = now + run.seconds / steps, next(order), step + 1
+            heapq.heappush(running, (*next_step, handle, params, run))
+
+
+def play(
     problem: Problem,
+    name: str,
     seed: int,
-    sampler: str = "bayes",
-    *,
-    charge_driver: bool = False,
-    until: Callable[[parbo.Study], bool] = lambda study: False,
-    run: dict[str, Any] | None = None,
+    trials: int = 100,
+    workers: int = WORKERS,
     **options: Any,
+) -> list[Finished]:
+    """The first `trials` trials that the named contestant finishes."""
+    player = contestant(name, problem.space, seed, **options)
+    return list(itertools.islice(race(player, problem, seed, workers), trials))
+
+
+def best_so_far(finished: list[Finished]) -> list[float]:
+    return np.minimum.accumulate([trial.result for trial in finished]).tolist()
+
+
+def curves(
+    problem: Problem, name: str, seeds: int, trials: int = 100, **options: Any
+) -> np.ndarray:
+    """The best loss after each result, with a row for each seed."""
+
+    def measure(seed: int) -> list[float]:
+        return best_so_far(play(problem, name, seed, trials, **options))
+
+    label = "-".join([problem.name, str(trials), *re.findall(r"\w+", str(options))])
+    return np.array(over_seeds(name, label, seeds, measure))
+
+
+def drive(
+    problem: Problem, seed: int, workers: int, *, charge_driver: bool = False, **limits: Any
 ) -> parbo.Study:
-    """`run` has options of the driver, and `options` those of the study."""
+    """A run by parbo's own driver, for what depends on its limits or on its speed."""
     rng = np.random.default_rng(seed)
-
-    def timed(params: Params) -> tuple[Any, ...]:
-        result, seconds, *curve = problem.evaluate(params)
-        return result, rng.lognormal(0, 0.5) if seconds is None else float(seconds), *curve
-
-    if sampler.startswith("optuna"):
-        from benchmarks.peers import OptunaPeer
-
-        peer = OptunaPeer(sampler, seed, len(options.get("goals", [1])))
-        study = parbo.Study(problem.space, sampler=peer, allow_repeats=True, **options)
-    else:
-        study = parbo.Study(problem.space, sampler=sampler, seed=seed, **options)
-    required = study.history.goals.required
     executor = SimulatedExecutor(
-        timed, problem.workers, required=required, charge_driver=charge_driver
+        lambda params: _timed(problem, params, rng)[:2], workers, charge_driver=charge_driver
     )
-    limits = RunOptions(problem.trials, workers=problem.workers, **run or {})
-    Driver(study, executor, limits, interruption=lambda: "stopped" if until(study) else None).run()
+    study = parbo.Study(problem.space, seed=seed)
+    Driver(study, executor, RunOptions(workers=workers, **limits)).run()
     return study
 
 
-def finished(study: parbo.Study) -> list[parbo.Trial]:
-    return sorted((t for t in study.trials if t.ended is not None), key=lambda trial: trial.ended)
-
-
-def best_so_far(study: parbo.Study) -> list[float]:
-    return np.minimum.accumulate([trial.value for trial in finished(study)]).tolist()
-
-
-@cache
-def _version() -> str:
-    root = Path(parbo.__file__).parent
-    search = sorted([*root.glob("bayes/*.py"), *root.glob("samplers/*.py")])
-    return hashlib.sha256(b"".join(file.read_bytes() for file in search)).hexdigest()[:8]
-
-
-def over_seeds(label: str, seeds: int, measure: Callable[[int], Any]) -> list[Any]:
-    """Each seed is measured once. Optuna's results outlast a change to parbo's search."""
-    folder = RESULTS / ("optuna" if "optuna" in label else _version())
-    folder.mkdir(parents=True, exist_ok=True)
-    files = [folder / f"{label}.{seed}.json" for seed in range(seeds)]
-    for seed, file in enumerate(files):
-        if not file.exists():
-            file.write_text(json.dumps(measure(seed)))
-    return [json.loads(file.read_text()) for file in files]
-
-
-def curves(problem: Problem, seeds: int, sampler: str = "bayes", **options: Any) -> np.ndarray:
-    """The best loss after each result, a row per seed."""
-    label = "-".join([problem.name, sampler, *re.findall(r"\w+", str(options))])
-    return np.array(
-        over_seeds(label, seeds, lambda s: best_so_far(simulate(problem, s, sampler, **options)))
-    )
+def by_end(study: parbo.Study) -> list[parbo.Trial]:
+    return sorted((t for t in study.trials if t.state == "done"), key=lambda trial: trial.ended)
