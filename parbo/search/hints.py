@@ -30,11 +30,14 @@ _PRIOR_RESULTS = 8  # a hint starts out as if it had earned full trust on so man
 _REWEIGH_GROWTH = 0.05  # of the results, before trust is measured again
 _MOST_IN_USE = 5  # the most trusted hints; each one adds to a proposal's time
 
-_PENALTY = 1.5  # in the log score, for a unit of a trusted guess
+# Penalties in the log score, for a unit of a guess. They carry the search until the GP has learned
+# the trends, and then fade. That of the bounds fades fastest, since many optima do lie there.
+_PENALTY = 1.5
 _HALVED_AFTER = 30  # results
 _BOUNDS_PENALTY = 1.5
-_BOUNDS_HALVED_AFTER = 10
-# The prior deviations of the weights of the trends.
+_BOUNDS_HALVED_AFTER = 15
+
+# Prior deviations of the trends' weights. What the hints agree on counts for more than the rest.
 _SHARED_WEIGHT = 1.0
 _OWN_WEIGHT = 0.4
 _BOUNDS_WEIGHT = 1.0
@@ -106,7 +109,7 @@ class Hints:
         if not len(pool):
             return pool
         kernel = covariance.SpaceCovariance(layout, "matern52", self.theta)
-        error = _ERROR / len(sources) ** 0.25
+        error = _ERROR / len(sources) ** 0.25  # the guesses' errors are only partly independent
         values = guesses.possible_objectives(sources, pool, kernel, error, rng)
         return pool[guesses.portfolio(values, _START_POINTS, len(tried))]
 
@@ -154,7 +157,7 @@ class Hints:
             strength * leanings[hint.goal] * min(hint.credit, 1.0) * hint.credit / total
             for hint in hints
         ]
-        bounds_weight = _BOUNDS_PENALTY / (1 + self._results / _BOUNDS_HALVED_AFTER)
+        bounds_weight = _BOUNDS_PENALTY / (1 + (self._results / _BOUNDS_HALVED_AFTER) ** 2)
 
         def term(points: Array) -> Array:
             penalty = bounds_weight * guesses.closeness_to_bounds(self._layout, points)

@@ -26,7 +26,7 @@ Trends = Callable[[Array], Array]  # from points to columns, of which the GP lea
 FIT_POINTS = 128  # a fit's time is cubic in them
 _MODEL_POINTS = 192  # a prediction's time is quadratic in them
 # A fit costs as much as several proposals, so it waits until the data have grown by this share.
-_REFIT_GROWTH = 0.08
+_REFIT_GROWTH = 0.1
 _MOST_BETWEEN_REFITS = 100  # each result in between adds a row, which slows every prediction
 _FIT_STEPS = 8  # evaluations of the likelihood; the next fit goes on from there
 _ALWAYS_HELD = 3  # the lowest losses, which may be a discovery; too few to bias the GP
