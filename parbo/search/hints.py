@@ -77,7 +77,7 @@ class Hints:
             is_conditional = np.array([bool(kind.when) for kind in space.searched.values()])
             near = NearDefault(layout, _default_point(space), is_conditional)
             self._hints.append(_Hint("default", 0, near))
-        thetas = []
+        thetas = [covariance.prior(layout).mean]
         for earlier in self._earlier.values():
             points = _earlier_points(earlier, space)
             for goal, name in enumerate(search.goals.signs):
@@ -85,8 +85,9 @@ class Hints:
                     study = EarlierStudy(layout, points, _earlier_losses(earlier, name))
                     self._hints.append(_Hint(earlier.source, goal, study))
                     thetas.append(study.theta)
-        # What mattered in the earlier studies is where the fit of the goal's kernel begins.
-        self.theta: Array = np.mean(thetas, axis=0) if thetas else covariance.prior(layout).mean
+        # What mattered in the earlier studies is where the fit of the goal's kernel begins. The
+        # usual prior counts as one of them, since a single study may have been unusual.
+        self.theta: Array = np.mean(thetas, axis=0)
 
     def are_those_of(self, search: SearchState) -> bool:
         return self._earlier == search.history.earlier

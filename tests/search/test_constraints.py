@@ -27,6 +27,7 @@ def test_a_rule_is_never_broken(sampler):
 
 
 @pytest.mark.parametrize("space", [PLANE, {"n": Int(1, 5)}, {"n": Int(1, 10**12)}])
+@pytest.mark.slow
 def test_an_impossible_rule_is_an_error(space):
     with pytest.raises(ValueError, match="valid accepts no point"):
         Study(space, valid=lambda params: False).ask()
@@ -58,6 +59,7 @@ def with_distance(params):
 
 
 @pytest.mark.parametrize("method", METHODS)
+@pytest.mark.slow
 def test_it_finds_a_small_feasible_region_and_the_best_in_it(method):
     study = Study(PLANE, seed=0, constraints={"far": (None, 0.113)}, batch_method=method)
     drive(study, with_distance, 2)
@@ -77,6 +79,7 @@ def test_a_batch_is_spread_while_nothing_is_feasible(method):
 
 
 @pytest.mark.parametrize("bounds", [(0.6, None), (0.6, 0.7), {"min": 0.6}, (0.6, math.inf)])
+@pytest.mark.slow
 def test_lower_bounds_and_bands(bounds):
     study = Study(PLANE, seed=0, goals="max", constraints={"x": bounds})
     drive(study, lambda params: {"value": -bowl(params), "x": params["x"]}, 35)

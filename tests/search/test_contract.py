@@ -72,6 +72,7 @@ def test_a_resumed_study_repeats_no_point(sampler):
     assert len(set(points(study.trials))) == 18
 
 
+@pytest.mark.slow
 def test_seven_discrete_parameters_in_batches(sampler):
     study = Study({f"p{i}": Int(0, 1) for i in range(7)}, sampler=sampler, seed=0)
     for _ in range(40):

@@ -113,7 +113,8 @@ class EarlierStudy:
 
         # The kernel's hyperparameters, with the length scales in units of today's ranges.
         self.theta = fit.vector[:-1].copy()
-        self.theta[2 + layout.ordered] += np.log(self._width[layout.ordered])
+        stretched = np.flatnonzero(self._was_varied & ~layout.is_choice)
+        self.theta[2 + stretched] += np.log(self._width[stretched])
         inside = np.clip(points, 0.0, 1.0)
         self._good = inside[np.argsort(self.expected(inside))[:_GOOD_POINTS]]
 

@@ -52,12 +52,15 @@ class Region:
         self._kernel = kernel
         self._unexplained: float | None = None  # a running mean over the draws
         self._drawn = 0  # results when the region was drawn
-        self._seen = 0
+        self._seen = 0  # results at the last update
+        self._rows: Rows  # those that lie in it
 
     def update(self, data: Observations, trends: Trends | None = None) -> FittedGP:
         """As `Surrogate.update`."""
         count = len(data.losses)
-        if count - self._drawn >= min(_GROWTH * self._drawn, _MOST_BETWEEN_DRAWS):
+        is_due = count - self._drawn >= min(_GROWTH * self._drawn, _MOST_BETWEEN_DRAWS)
+        # With pruning, its best rows may be running trials, and all of those may have failed.
+        if is_due or not data.eligible[self._rows].any():
             self._drawn = self._seen = count
             self._draw(data)
         entered = self._seen + np.flatnonzero(self.layout.contains(data.points[self._seen :]))

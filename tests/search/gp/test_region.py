@@ -71,3 +71,11 @@ def test_on_a_rough_objective_the_region_stays_a_box():
     region.update(Observations(rng.random((150, 2)), rng.random(150), np.ones(150, dtype=bool)))
     assert region.is_rough
     assert not region.is_turned
+
+
+def test_the_region_is_drawn_again_when_none_of_its_rows_can_lead():
+    points = np.random.default_rng(0).random((40, 2))
+    region, losses = Region(LAYOUT, "matern52"), points[:, 0]
+    region.update(Observations(points, losses, np.ones(40, dtype=bool)))
+    outside = ~region.layout.contains(points)
+    assert len(region.update(Observations(points, losses, outside)).leaders) > 0
