@@ -15,7 +15,6 @@ from parbo.record.history import History
 from parbo.record.trial import Trial
 from parbo.views import summary
 from parbo.views.failures import Failures, failures
-from parbo.views.summary import status_data as status_data
 
 STOP_REASONS = {
     "trials": "the budget of trials is spent",

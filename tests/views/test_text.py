@@ -5,7 +5,8 @@ import pytest
 import parbo
 from parbo.record.events import Note, RunStart, Trust
 from parbo.views import summary
-from parbo.views.text import status_data, status_text
+from parbo.views.summary import status_data
+from parbo.views.text import status_text
 from tests.support import PLANE, QUIET
 
 ORIGIN = {"x": 0, "y": 0}
