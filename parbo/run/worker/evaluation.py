@@ -18,10 +18,8 @@ from parbo.errors import Pruned, TrialFailed
 from parbo.record.cause import Cause, Kind, cause_of_exception, cause_of_text
 from parbo.record.results import Step, error_text, not_finite, read_metrics
 from parbo.run.worker import current, leftovers, relaunch, scratch, variables
-from parbo.run.worker.current import current_trial as current_trial
-from parbo.run.worker.current import report as report
 from parbo.run.worker.reporting import Reporter, Send
-from parbo.run.worker.trial import CurrentTrial as CurrentTrial
+from parbo.run.worker.trial import CurrentTrial
 from parbo.usercode import hook, snapshot
 
 Objective = Callable[[dict[str, Any]], object]

@@ -105,7 +105,7 @@ class Payload:
         for name, lines in self.cells.items():
             linecache.cache[name] = (0, None, lines, name)
         for name in self.imports:
-            with suppress(ImportError):  # it may be merely unused, and not installed here
+            with suppress(Exception):  # it may be merely unused, and not work on this node
                 import_module(name)
         unpickler = pickle.Unpickler(io.BytesIO(self.pickled))
         work: Work = unpickler.load()

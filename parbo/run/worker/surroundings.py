@@ -104,6 +104,7 @@ class Settings:
         for logger in self.loggers:
             logger.install(undo)
         logging.disable(self.logging_disabled)
+        undo.callback(multiprocessing.set_start_method, None, force=True)
         multiprocessing.set_start_method(self.start_method, force=True)
         warnings.resetwarnings()
         for action, message, (module, name), *where in self.warning_filters:

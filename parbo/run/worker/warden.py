@@ -27,7 +27,7 @@ from parbo.run.worker import leftovers, processes, scratch
 TIMED_OUT = "Timeout"  # the first word of the crash report
 SHOW_STACK = signal.SIGVTALRM  # frameworks take SIGALRM, SIGUSR1 and SIGUSR2 for themselves
 
-_TICK_SECONDS = 0.1
+_TICK_SECONDS = 0.25  # so a timeout may come this late
 _LONGEST_TICK = 2.0  # a longer one means that the warden was suspended too
 _STACK_SECONDS = 0.2  # for the worker to write its stack
 

@@ -52,7 +52,12 @@ def test_a_model_that_refers_to_itself_is_freed():
 
 
 @pytest.mark.parametrize("end", [lambda: parbo.report(1, 1), lambda: 1 / 0])
-def test_children_end_with_a_trial_that_is_cut_short_and_earlier_ones_stay(end):
+@pytest.mark.parametrize("as_on_macos", [False, True])
+def test_children_end_with_a_trial_that_is_cut_short_and_earlier_ones_stay(
+    end, as_on_macos, monkeypatch
+):
+    if as_on_macos:
+        monkeypatch.delattr("os.waitid", raising=False)
     pids = []
 
     def start_children():

@@ -33,6 +33,7 @@ from parbo.run.worker.payload import Payload
 
 _POLL_SECONDS = 0.1  # bounds how long an interrupt goes unseen
 _ENDING_SECONDS = 0.05  # it takes a round trip, unless the machine is busy
+_START_SECONDS = 30.0  # a live node starts a worker well within this
 _CLEANUP_SECONDS = 5.0  # for other nodes to end their trials' children; their wardens do so too
 
 
@@ -244,8 +245,10 @@ class RayExecutor:
     def _give_up_dead_nodes(self) -> None:
         """Ray waits minutes longer for the tasks of a node that it has itself declared dead."""
         dead = self._cluster.newly_dead()
-        for part in self._parts() if dead else ():
-            if part.node_id in dead or part.node_id is None:  # it may have been sent there
+        for part in self._parts():
+            if dead:
+                part.start_by = min(part.start_by, time.monotonic() + _START_SECONDS)
+            if part.node_id in dead or (part.place is None and time.monotonic() > part.start_by):
                 ray.cancel(part.handle, force=True)
                 self._on_end(part, self._lost("its node was lost"))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -21,6 +22,7 @@ class Part:
     place: Place | None = None
     examination: Any = None
     is_stopped: bool = False
+    start_by: float = math.inf  # set when a node dies to which it may have been sent
 
     @property
     def handle(self) -> Any:

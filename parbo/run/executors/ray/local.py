@@ -18,7 +18,6 @@ import ray
 
 from parbo.run.executors.ray import private
 from parbo.run.worker import processes, scratch, variables
-from parbo.run.worker.scratch import temp_folder as temp_folder
 
 GIGABYTE = 2**30
 
@@ -125,7 +124,7 @@ def private_ray(needs: Mapping[str, float], workers: int | None) -> Iterator[Non
         _refuse(name, needs[name], have.get(name, 0))
     memory, store = node_size(have)
     with ExitStack() as stack:
-        folder = Path(stack.enter_context(temp_folder()))
+        folder = Path(stack.enter_context(scratch.temp_folder()))
         write_token(folder / "token", secrets.token_hex(32))
         changes = {
             "RAY_AUTH_MODE": "token",

@@ -50,18 +50,13 @@ def imported_for_effect(script: ast.Module) -> list[str]:
 def assignments(script: ast.Module, modules: Iterable[ModuleType]) -> list[Assignment]:
     """The globals of `modules`, and attributes of their classes, that the script may have set."""
     modules, text = list(modules), _Text(script)
-    changed = [
-        (name, value)
-        for module in modules
-        for name, value in _globals_changed(module, text)
-        if can_travel(value)
-    ]
+    changed = [pair for module in modules for pair in _globals_changed(module, text)]
     # After `from config import settings`, other modules hold the same object.
     found = [
         Assignment(module.__name__, name, value)
         for module in modules
         for name, value in changed
-        if vars(module).get(name, changed) is value
+        if name in vars(module) and vars(module)[name] is value
     ]
     for module in modules:
         for name, owner in vars(module).items():
@@ -101,21 +96,30 @@ class _Text:
 
 
 def _globals_changed(module: ModuleType, text: _Text) -> Iterator[tuple[str, object]]:
-    own = parse(module.__file__)
-    set_by_functions = {
-        name for node in ast.walk(own) if isinstance(node, ast.Global) for name in node.names
-    }
-    for name, value in vars(module).items():
-        kind = type(value)
-        is_mutable = issubclass(kind, _CONTAINERS) or (
-            kind.__module__ in sys.modules and is_users(sys.modules[kind.__module__])
-        )
-        if (
-            text.sets(module.__name__.rpartition(".")[2], name, value)
-            or name in set_by_functions
-            or (is_mutable and name in text.mentioned and not name.startswith("__"))
-        ):
+    namespace = vars(module)
+    by_calls = _set_by_calls(parse(module.__file__), text.mentioned) & namespace.keys()
+    # All or none: a flag may say that a connection, which cannot travel, has been made.
+    if all(can_travel(namespace[name]) for name in by_calls):
+        yield from ((name, namespace[name]) for name in by_calls)
+    for name, value in namespace.items():
+        is_mutable = issubclass(type(value), _CONTAINERS) or is_users(type(value))
+        is_in_reach = is_mutable and name in text.mentioned and not name.startswith("__")
+        is_set = text.sets(module.__name__.rpartition(".")[2], name, value)
+        if (is_in_reach or is_set) and can_travel(value):
             yield name, value
+
+
+def _set_by_calls(module: ast.Module, called: set[str]) -> set[str]:
+    """The names that those functions declare `global`, or the functions that they call in turn."""
+    functions = {node.name: node for node in module.body if isinstance(node, ast.FunctionDef)}
+    waiting, names = list(called), set()
+    for name in waiting:
+        for node in ast.walk(functions.pop(name)) if name in functions else ():
+            if isinstance(node, ast.Global):
+                names.update(node.names)
+            elif isinstance(node, ast.Name):
+                waiting.append(node.id)
+    return names
 
 
 def can_travel(value: object) -> bool:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import io
+import itertools
 import linecache
 import marshal
 import os
-import re
 import sys
+import traceback
 from contextlib import suppress
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -23,9 +24,7 @@ from parbo.space.space import Space
 from parbo.usercode import hook
 from parbo.usercode.modules import Sources, imports_of, is_user_path, sources_of
 from parbo.usercode.reach import globals_read
-from parbo.usercode.source import nested_code
-
-_RAY_DATA = re.compile(r"^[^#\n]*(\bray\.data\b|from ray import .*\bdata\b)", re.MULTILINE)
+from parbo.usercode.source import instructions, nested_code
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -34,7 +33,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, file: io.BytesIO) -> None:
         super().__init__(file)
         self.modules: set[str] = set()  # that unpickling, or running the code, may import
-        self.code_files: set[str] = set()
+        self.code: list[CodeType] = []
         self.definitions: dict[tuple[str, str], Any] = {}  # the scripts', by module and name
         self._functions: list[FunctionType] = []
         self.scripts = {"__main__", *cloudpickle.list_registry_pickle_by_value()}
@@ -42,7 +41,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, CodeType):
             self.modules.update(imports_of(value))
-            self.code_files.add(value.co_filename)
+            self.code.append(value)
             return marshal.loads, (marshal.dumps(value),)  # cloudpickle drops the file's name
         if isinstance(value, ModuleType):
             self.modules.add(value.__name__)
@@ -84,27 +83,53 @@ def pack(objective: Objective, space: Space) -> Payload:
         ) from None
 
     scripts = [_script(name) for name in {"__main__", *(m for m, _ in pickler.definitions)}]
-    trees = [script_effects.parse(script.file) for script in scripts]
-    imports = [name for tree in trees for name in script_effects.imported_for_effect(tree)]
-    modules = _imported(sources_of([*pickler.modules, *imports]), but=pickler.scripts)
-    assignments = [each for tree in trees for each in script_effects.assignments(tree, modules)]
-    pickler.dump_assignments(assignments)
-
-    for script, tree in zip(scripts, trees, strict=True):  # a spawned child runs its top level
-        pickler.modules.update([script.run_as or "", *imports_of(compile(tree, "", "exec"))])
+    imports = _add_effects(pickler, scripts)
+    for script in scripts:  # a spawned child runs its top level
+        top_level = compile(script_effects.parse(script.file), "", "exec")
+        pickler.modules.update([script.run_as or "", *imports_of(top_level)])
     sources = sources_of(pickler.modules)
-    files = _user_files({*pickler.code_files, *(s.file for s in scripts if s.file)}) | sources.files
-    cells = {n: linecache.getlines(n) for n in pickler.code_files if not os.path.isfile(n)}
-    texts = [*map("".join, cells.values()), *(t.decode(errors="replace") for t in files.values())]
+    code_files = {code.co_filename for code in pickler.code}
     return Payload(
-        file.getvalue(),
-        files,
-        cells,
-        scripts,
-        imports,
-        Surroundings.capture(sources.roots),
-        uses_ray_data=any(map(_RAY_DATA.search, texts)),
+        pickled=file.getvalue(),
+        files=_user_files({*code_files, *(s.file for s in scripts if s.file)}) | sources.files,
+        cells={name: linecache.getlines(name) for name in code_files if not os.path.isfile(name)},
+        scripts=scripts,
+        imports=imports,
+        surroundings=Surroundings.capture(sources.roots),
+        uses_ray_data=_uses_ray_data(pickler, sources),
     )
+
+
+def _add_effects(pickler: _Pickler, scripts: list[Script]) -> list[str]:
+    """Pickle what the scripts, and the user's code that called parbo, have set in other modules.
+
+    Returns the modules that they import for their effect.
+    """
+    callers = {frame.f_code.co_filename for frame, _ in traceback.walk_stack(None)}
+    paths = {*callers, *(script.file for script in scripts if script.file)}
+    trees = [script_effects.parse(path) for path in sorted(filter(is_user_path, paths))]
+    imports = [name for tree in trees for name in script_effects.imported_for_effect(tree)]
+    pickler.modules.update(imports)
+    modules = _imported(sources_of(pickler.modules), but=pickler.scripts)
+    pickler.dump_assignments(
+        [a for tree in trees for a in script_effects.assignments(tree, modules)]
+    )
+    return imports
+
+
+def _uses_ray_data(pickler: _Pickler, sources: Sources) -> bool:
+    """Whether the objective holds a dataset, or its code or its modules name `ray.data`."""
+    codes = list(pickler.code)
+    for path, text in sources.files.items():
+        if b"ray" in text and b"data" in text:
+            with suppress(SyntaxError, ValueError):
+                codes.append(compile(text, path, "exec"))
+    names = set(pickler.modules)
+    for code in (inner for outer in codes for inner in nested_code(outer)):
+        if any(name.startswith("ray") for name in (*code.co_names, *code.co_freevars)):
+            words = [step.argval for step in instructions(code) if step.opname != "LOAD_CONST"]
+            names.update(f"{first}.{second}" for first, second in itertools.pairwise(words))
+    return any(f"{name}.".startswith("ray.data.") for name in names)
 
 
 def _imported(sources: Sources, but: set[str]) -> list[ModuleType]:
