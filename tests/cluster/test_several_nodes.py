@@ -42,8 +42,10 @@ ALL_REDUCE = """
 FAULTS = """
     echo "rank $2"
     case $1-$2 in
-        fails-1) sleep 1; echo "no data" >&2; exit 3 ;;
-        diverges-0) sleep 1; echo '{"step": 1, "value": null}' ;;
+        fails-0) touch "$3-begun" ;;
+        fails-1) until [ -e "$3-begun" ]; do sleep 0.1; done
+            echo "no data" >&2; exit 3 ;;
+        diverges-0) echo '{"step": 1, "value": null}' ;;
         moves-*) [ -e "$3" ] && { echo 5; exit; } ;;
     esac
     exec tail -f /dev/null
@@ -113,3 +115,4 @@ def test_a_failure_pruning_and_a_lost_node_each_end_all_parts(tmp_path, start_ra
     start_ray("node3", "--num-cpus=2")
     assert driver.wait() == 0
     assert parbo.load(project.study).trials[2].value == 5
+    assert "Unhandled error" not in (tmp_path / "log").read_text()

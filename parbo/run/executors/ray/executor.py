@@ -24,6 +24,7 @@ from parbo.run.executors.protocol import Attempt, Judge, Message, Started
 from parbo.run.executors.ray import private
 from parbo.run.executors.ray.cluster import Cluster, bundles, task_options
 from parbo.run.executors.ray.demand import spread
+from parbo.run.executors.ray.endings import Endings
 from parbo.run.executors.ray.flight import Flight, Part
 from parbo.run.executors.ray.local import ends_in_time
 from parbo.run.executors.ray.mailbox import Mailbox, Sender
@@ -32,7 +33,6 @@ from parbo.run.worker.evaluation import Outcome
 from parbo.run.worker.payload import Payload
 
 _POLL_SECONDS = 0.1  # bounds how long an interrupt goes unseen
-_ENDING_SECONDS = 0.05  # it takes a round trip, unless the machine is busy
 _START_SECONDS = 30.0  # a live node starts a worker well within this
 _CLEANUP_SECONDS = 5.0  # for other nodes to end their trials' children; their wardens do so too
 
@@ -78,7 +78,7 @@ class RayExecutor:
         self._cluster = Cluster(needs)
         self._flights: dict[int, Flight] = {}
         self._news: list[Message] = []
-        self._ending: list[Any] = []  # tasks whose outcome has just been read
+        self._endings = Endings()
         self._payload: Any = None
         self._mailbox: Mailbox | None = None
         self._keys = itertools.count()
@@ -153,10 +153,8 @@ class RayExecutor:
                     self._answer_post(judge)
                 elif parts[handle].handle is handle:  # else it was stopped meanwhile
                     self._read(parts[handle])
-        if self._ending:  # or the next trial would get another worker, which must load it all
-            ray.wait(self._ending, num_returns=len(self._ending), timeout=_ENDING_SECONDS)
-            self._ending = []
         self._give_up_dead_nodes()
+        self._endings.settle()
         news, self._news = self._news, []
         return news
 
@@ -187,7 +185,6 @@ class RayExecutor:
                 self._on_start(part, *item)
             else:
                 self._on_end(part, *item)
-                self._ending += [] if part.examination else [part.stream.completed()]
 
     def _on_start(self, part: Part, node_id: str, place: task.Place) -> None:
         part.node_id, part.place, flight = node_id, place, part.flight
@@ -218,6 +215,7 @@ class RayExecutor:
         flight = part.flight
         if outcome is not None and outcome.ended_children:
             ray.cancel(part.stream, force=True)
+        self._endings.add(part.stream)
         self._keep_log(part, log)
         flight.take(part, outcome)
         if flight.is_cut_short:
@@ -225,6 +223,7 @@ class RayExecutor:
         if not flight.parts:
             del self._flights[flight.order.key]
             if flight.group is not None:
+                self._endings.settle()  # removing a group kills the workers that it still has
                 ray.util.remove_placement_group(flight.group)
             if not flight.is_cancelled:
                 assert flight.outcome is not None
@@ -271,6 +270,7 @@ class RayExecutor:
         for flight in self._flights.values():
             for part in flight.parts:
                 ray.cancel(part.stream, force=True)
+                self._endings.add(part.stream)
             if flight.group is not None:
                 ray.util.remove_placement_group(flight.group)
         clearing = [
@@ -278,6 +278,7 @@ class RayExecutor:
             for node_id, places in elsewhere.items()
         ]
         ray.wait(clearing, num_returns=len(clearing), timeout=_CLEANUP_SECONDS)
+        self._endings.settle()
         if self._mailbox is not None:
             self._mailbox.close()
 

@@ -17,7 +17,7 @@ class Part:
 
     flight: Flight
     rank: int
-    stream: Any  # kept even when it is no longer read, or a stopped task could run to its end
+    stream: Any
     node_id: str | None = None
     place: Place | None = None
     examination: Any = None
