@@ -1,10 +1,10 @@
 #!/usr/bin/env python3
 """Measures a sweep on a Slurm that other jobs keep full, as one large job or as many small ones.
 
-    TESTBED_CPUS=16 clusters/testbed.py run clusters/busy_queue.py large|small [SEED]
+    TESTBED_CPUS=16 clusters/testbed.py run clusters/busy_queue.py large|small MINUTES
 
-The two nodes hold eight jobs of 4 CPUs. Other users' jobs run for 1 to 8 minutes, and one of them
-is always waiting. The sweep has 48 trials of 4 CPUs that sleep for a minute, six at once.
+The two nodes hold eight jobs of 4 CPUs. Other users' jobs run for a minute to MINUTES, and one
+of them is always waiting. The sweep has 48 trials of 4 CPUs that sleep for a minute, six at once.
 """
 
 import math
@@ -44,9 +44,9 @@ def call(*command):
     return subprocess.check_output(command, text=True, env=environment)
 
 
-def keep_busy(chance):
+def keep_busy(chance, minutes):
     if not call("squeue", "--noheader", "--name=other", "--states=PENDING"):
-        seconds = chance.randint(60, 480)
+        seconds = chance.randint(60, 60 * minutes)
         shape = [f"--cpus-per-task={CPUS}", f"--time={math.ceil(seconds / 60) + 1}"]
         call("sbatch", "--job-name=other", "--output=/dev/null", *shape, f"--wrap=sleep {seconds}")
 
@@ -64,20 +64,20 @@ def note_allocations(cpu_seconds):
     return is_active
 
 
-def main(mode, seed="0"):
-    chance = random.Random(int(seed))
+def main(mode, minutes):
+    chance = random.Random(0)
     os.chdir(tempfile.mkdtemp())
     Path("train.py").write_text(TRAIN)
     Path("sweep.toml").write_text(SWEEP + TABLES[mode])
     began = time.time()
     while time.time() < began + WARM_UP_SECONDS:
-        keep_busy(chance)
+        keep_busy(chance, minutes)
         time.sleep(1)
 
     submitted, cpu_seconds = time.time(), {}
     call("parbo", "submit", "slurm", "sweep.toml")
     while note_allocations(cpu_seconds):
-        keep_busy(chance)
+        keep_busy(chance, minutes)
         time.sleep(1)
 
     trials = [trial for trial in parbo.load("study").trials if trial.state == "done"]
@@ -91,6 +91,8 @@ def main(mode, seed="0"):
 
 
 if __name__ == "__main__":
-    if len(sys.argv) not in (2, 3) or sys.argv[1] not in TABLES:
-        sys.exit(__doc__)
-    main(*sys.argv[1:])
+    match sys.argv[1:]:
+        case [mode, minutes] if mode in TABLES and minutes.isdecimal() and int(minutes):
+            main(mode, int(minutes))
+        case _:
+            sys.exit(__doc__)
