@@ -102,12 +102,14 @@ def test_workers_outlast_the_drivers_requeue_and_a_user_can_add_one(tmp_path):
     assert not invitation.exists()
 
 
-def test_a_driver_that_is_killed_outright_leaves_no_job(tmp_path):
+def test_a_driver_gets_its_room_back_and_leaves_no_job_when_killed_outright(tmp_path):
     # Each fills a node, and the driver has a CPU of one, so two workers stay queued.
     project = create(tmp_path, "trials = 9\nresources = { cpu = 4 }", "jobs = 3")
     driver = submit(project.file)
     await_begun(project, 0)
-    assert len(workers("PENDING")) == 2
+    run("scancel", "--batch", "--signal=USR1", driver)  # its time is up, and a worker moves in
+    await_begun(project, 0, times=2)
+    wait_until(lambda: len(workers("PENDING")) == 2)
     (launcher,) = (p for p in psutil.process_iter() if f"--study={project.study}" in command(p))
     for process in [launcher, *launcher.children(recursive=True)]:
         process.kill()

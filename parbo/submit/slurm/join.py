@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import os
 import signal
 import socket
 import time
@@ -32,7 +33,7 @@ def join(study: Path, interface: str | None) -> int:
     watch = Watch(this_job_id("join"), _MARGIN_SECONDS)
     has_joined = False
     with suppress(Ended):
-        while (cluster := _await_driver(study, watch)) is not None:
+        while (cluster := _await_driver(study, watch, has_joined)) is not None:
             has_joined = True
             if not _serve(replace(cluster, interface=interface or cluster.interface), watch):
                 logger.warning("the sweep has no more use for this job")
@@ -85,8 +86,8 @@ def _connect(cluster: Invitation) -> OSError | None:
     return None
 
 
-def _await_driver(study: Path, watch: Watch) -> Invitation | None:
-    """The sweep's cluster, once it is up. None if the driver's job has ended or is long queued."""
+def _await_driver(study: Path, watch: Watch, has_joined: bool) -> Invitation | None:
+    """The sweep's cluster, once it is up. None if the driver's job has ended."""
     deadline = time.monotonic() + _LONGEST_WAIT_SECONDS
     asking = Backoff(2, 30)
     while time.monotonic() < deadline:
@@ -95,7 +96,7 @@ def _await_driver(study: Path, watch: Watch) -> Invitation | None:
             return cluster
         if asking.is_due():
             with suppress(TimeoutError):
-                if _has_ended(study):
+                if _has_ended(study, has_joined):
                     return None
         time.sleep(_LOOK_SECONDS)
     raise RunFailed(
@@ -104,12 +105,19 @@ def _await_driver(study: Path, watch: Watch) -> Invitation | None:
     )
 
 
-def _has_ended(study: Path) -> bool:
-    """If it has, end its other worker jobs too: a driver that was killed could not."""
+def _has_ended(study: Path, has_joined: bool) -> bool:
+    """Whether the driver's job has. Then its workers are ended, as a killed driver cannot do."""
     driver = find_job(study)
     if driver is None or driver.scheduler != "slurm":
         return True
-    if driver.state().active:
-        return False
-    controller.cancel_workers(driver)
-    return True
+    state = driver.state()
+    if not state.active:
+        controller.cancel_workers(driver)
+        return True
+    # A worker that started while the driver was being requeued may have taken its room, or the
+    # last job that the user may run. BeginTime is the pause that Slurm makes after any requeue.
+    is_blocked = state.name == "PENDING" and state.detail not in ("", "BeginTime")
+    if is_blocked and not has_joined and os.environ.get("SLURM_JOB_NAME") == driver.workers:
+        logger.warning("the driver's job is waiting (%s), so this one makes room", state.detail)
+        raise Ended
+    return False

@@ -37,7 +37,7 @@ runpy.run_module("{private.WORKER_MODULE}", run_name="__main__")
 """
 
 
-def own_address(interface: str | None, head: str | None) -> str:
+def _own_address(interface: str | None, head: str | None) -> str:
     """That of `interface`, or else that of the host's name, which is the one that Slurm uses."""
     if interface is not None:
         found = {
@@ -59,6 +59,7 @@ def own_address(interface: str | None, head: str | None) -> str:
 
 
 def _start(orders: Orders, folder: Path) -> Any:
+    """Start Ray with what the job has of this host."""
     have = local.allocation()
     if orders.share.megabytes:
         have["memory_gb"] = orders.share.megabytes / 1024
@@ -75,7 +76,7 @@ def _start(orders: Orders, folder: Path) -> Any:
         signal.signal(signal.SIGTERM, lambda *_: None)
     return private.start_node(
         orders.head,
-        node_ip_address=own_address(orders.interface, orders.head),
+        node_ip_address=_own_address(orders.interface, orders.head),
         num_cpus=cpus if orders.runs_trials else 0,
         num_gpus=orders.share.gpus if orders.runs_trials else 0,
         memory=memory_bytes if orders.runs_trials else 0,
@@ -99,6 +100,7 @@ def _clear_up(folder: Path) -> None:
 
 
 def _serve(orders: Orders, folder: Path, stack: ExitStack) -> int:
+    """Be a node until the input ends, and return the exit status."""
     token, kills = folder / "token", folder / "kills"
     local.write_token(token, orders.token)
     kills.mkdir()
@@ -107,7 +109,7 @@ def _serve(orders: Orders, folder: Path, stack: ExitStack) -> int:
     stack.enter_context(local.environment(variables | for_workers))
     try:
         node = _start(orders, folder)
-    except Exception as error:
+    except Exception as error:  # srun would go on waiting for its other nodes
         print(f"parbo: {error}", file=sys.stderr)
         print(FAILED, flush=True)
         return 1
@@ -120,6 +122,7 @@ def _serve(orders: Orders, folder: Path, stack: ExitStack) -> int:
 
     # Where Slurm does not allocate memory, the job may use all that the node has.
     limit = orders.share.megabytes * 2**20 or private.machine_memory()
+    root = psutil.Process(orders.launcher)  # this process, if the launcher is elsewhere
     while not select.select([sys.stdin], [], [], _LOOK_SECONDS)[0]:
         for name, process in vital.items():
             if process.poll() == 0:  # the driver has released this node
@@ -128,7 +131,7 @@ def _serve(orders: Orders, folder: Path, stack: ExitStack) -> int:
                 print(f"parbo: Ray's {name} on {socket.gethostname()} ended", file=sys.stderr)
                 return 1
         if orders.runs_trials:
-            memory.enforce(limit, psutil.Process(orders.launcher), kills)
+            memory.enforce(limit, root, kills)
     return 0
 
 

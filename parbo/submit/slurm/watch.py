@@ -15,7 +15,7 @@ _ASK_AGAIN_SECONDS = 10  # after it has not answered
 
 
 class Ended(Exception):
-    """The job is told to end while Ray is starting."""
+    """The job must end. It breaks off a wait, as for Ray to start."""
 
 
 def this_job_id(command: str) -> str:
