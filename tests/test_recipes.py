@@ -50,7 +50,7 @@ def test_a_recipe_is_pruned_resumed_and_gives_its_best_model(name, write, python
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.setenv("HOME", os.getcwd())
     for text, file in re.findall(r"^```\w+\n(# (\w+\.\w+)\n.*?)^```$", RECIPES[name], re.M | re.S):
-        write(file, re.sub(r"(trials ?= ?)\d+", r"\g<1>3", text))
+        write(file, re.sub(r"(trials ?= ?)\d+", r"\g<1>3", text))  # too few for the pruner to act
     python("-c", FIRST_RUN)
     (path,) = Path("runs").iterdir()
     assert [trial.state for trial in parbo.load(path).trials] == ["pruned", "waiting"]
