@@ -28,13 +28,14 @@ def figures(study: Viewable) -> dict[str, Any]:
     from plotly.graph_objects import Figure
 
     from parbo.record.claim import Claim
-    from parbo.views.figures import sections
+    from parbo.views.figures import effects, sections
 
     writer = Claim(study.path).writer() if study.path else None
     is_live = summary.state(study.history, writer) == "running"
+    now = time.time() if is_live else None
     return {
         name: Figure(figure).update_layout(template="none")
-        for section in sections(study.history, time.time() if is_live else None)
+        for section in sections(study.history, now, effects.sections(study.history))
         for name, figure in section.figures.items()
     }
 

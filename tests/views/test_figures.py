@@ -4,7 +4,7 @@ import parbo
 from parbo.record.events import RunStart, RunStop
 from parbo.views.dashboard.overview import overview
 from parbo.views.dashboard.page import encode
-from parbo.views.figures import timeline
+from parbo.views.figures import effects, timeline
 from tests.support import PLANE, bowl, drive
 
 
@@ -76,7 +76,9 @@ def test_the_time_between_runs_is_not_idle_time():
 )
 def test_odd_studies_have_a_page(space, objective):
     study = drive(parbo.Study(space, sampler="random", seed=0, allow_repeats=True), objective, 15)
-    assert b'"rows":[[0,' in encode(overview("odd", study.history, None))
+    assert b'"rows":[[0,' in encode(
+        overview("odd", study.history, None, effects.sections(study.history))
+    )
     assert ("progress" in parbo.figures(study)) == bool(study.front)
 
 

@@ -10,7 +10,7 @@ from parbo.views import summary, text
 from parbo.views.dashboard.table import cell, table
 from parbo.views.failures import Failures, failures
 from parbo.views.figures import sections
-from parbo.views.figures.style import thinned
+from parbo.views.figures.style import Section, thinned
 
 # Each list stays short enough to read. The table has every trial.
 _MOST_CAUSES = 20
@@ -19,7 +19,10 @@ _MOST_ON_FRONT = 8
 _MOST_EVENTS = 200
 
 
-def overview(name: str, history: History, writer: str | None) -> dict[str, Any]:
+def overview(
+    name: str, history: History, writer: str | None, parameters: list[Section]
+) -> dict[str, Any]:
+    """`parameters` is from `effects.sections`, which is slow enough to be worth keeping."""
     state = summary.state(history, writer)
     is_live = state == "running"
     now = time.time() if is_live else None
@@ -35,7 +38,7 @@ def overview(name: str, history: History, writer: str | None) -> dict[str, Any]:
             text.time_text(history, now) if history.run else "",
         ],
         "lead": _lead(history),
-        "sections": [vars(part) for part in sections(history, now) if part.text],
+        "sections": [vars(part) for part in sections(history, now, parameters) if part.text],
         "events": _events(history, is_live),
         "failures": _failures(history),
         "table": table(history, is_live),

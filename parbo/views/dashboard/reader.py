@@ -7,11 +7,14 @@ import time
 from pathlib import Path
 
 from parbo.record.claim import Claim
+from parbo.record.history import History
 from parbo.record.journal import find, read_history
 from parbo.views import summary
 from parbo.views.dashboard.overview import overview
 from parbo.views.dashboard.page import encode
 from parbo.views.dashboard.trial import trial_view, views_to_write
+from parbo.views.figures import effects
+from parbo.views.figures.style import Section
 
 _CLOCK_SECONDS = 10  # how often a running study's times move on, while nothing else changes
 
@@ -23,6 +26,7 @@ class Reader:
         self._folder = folder
         self._lock = threading.Lock()
         self._version: object = None
+        self._fitted_to: object = None
         self.data()  # so that a folder without a study is refused at once
 
     def data(self) -> bytes:
@@ -39,9 +43,18 @@ class Reader:
     def _read(self, writer: str | None) -> None:
         began = time.monotonic()
         history = read_history(self._folder)
-        self._overview = overview(self._folder.name, history, writer)
+        self._overview = overview(self._folder.name, history, writer, self._parameters(history))
         self._data = encode(self._overview | {"seconds_to_read": time.monotonic() - began})
         self._latest = history, summary.state(history, writer) == "running"
+
+    def _parameters(self, history: History) -> list[Section]:
+        """Most news is only a reported step, for which the model need not be fitted again."""
+        results = [trial for trial in history.trials.values() if trial.value is not None]
+        inputs = history.definition, results, [history.is_excluded(trial.id) for trial in results]
+        if inputs != self._fitted_to:
+            self._sections = effects.sections(history)
+            self._fitted_to = inputs
+        return self._sections
 
     def trial(self, trial_id: int) -> bytes | None:
         """A trial of the latest overview, with its logs as they now are. It waits for no read."""
