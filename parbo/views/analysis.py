@@ -1,67 +1,73 @@
-"""Which parameters matter, and how, according to GPs of one goal.
+"""Which parameters matter, and how, according to the model that `Study.predict` uses.
 
-Importance is Sobol's total-effect index of a GP's mean, by Jansen's estimator: half the mean
-squared change when one parameter alone is drawn again. The indices are scaled to add up to 1.
-
-A search crowds its trials around the best, and a GP of them all is vague elsewhere, so these get
-evenly spread ones. Effects use the search's warp; importance is in the goal's own units.
+Importance is Sobol's total-effect index, by Jansen's estimator: the mean squared change in the goal
+when one parameter alone is drawn again. The indices are scaled to add up to 1. They are worked out
+for many functions that the model finds plausible, and their spread gives the whiskers.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import itertools
 from typing import Any
 
 import numpy as np
 from scipy.stats import qmc, spearmanr
-from threadpoolctl import threadpool_limits
 
 from parbo.record.history import History
 from parbo.record.trial import Trial
-from parbo.search.gp.fit import Hyperparameters
-from parbo.search.gp.layout import Array, Layout
-from parbo.search.gp.model import Observations, Surrogate
-from parbo.search.gp.posterior import Factor, Posterior
-from parbo.search.gp.warp import STRAIGHT, Warp
+from parbo.search.gp.ensemble import INTERVAL, Ensemble, Member, one_thread
+from parbo.search.gp.layout import Array, Layout, Mask, squared_distances
 
-_FEWEST_POINTS, _MOST_POINTS = 12, 200
-_CROWDED = 0.05  # of the cube's diagonal
+_FEWEST_DOTS, _MOST_DOTS = 12, 200
+_CROWDED = 0.02  # of the cube's diagonal; nobody could rank trials that lie closer together
 _FOLDS = 5
-_FEWEST_SAMPLES, _MOST_SAMPLES = 32, 1024
+_FUNCTIONS = 40  # drawn from each GP of the model
+_PAIRS_OF_MEANS = 2048  # of points, shared among the parameters, at which a GP's mean is compared
+_PAIRS_OF_DRAWS = 256  # the same for its drawn functions, whose time is cubic in them
+# Where no trial has been, an effect's size comes from the GP's prior. This is the deviation of the
+# logarithm of a total that comes from there alone.
+_PRIOR_ERROR = 0.8
+_NEGLIGIBLE = 0.01  # a share below this cannot be told from none
+_MINOR = 0.1  # the order of two shares that are surely below this is of no interest
 
 
 class Analysis:
+    """The model of one goal, as the figures need it.
+
+    `importance` has each parameter's share and the ends of its 95% interval, the largest first.
+    `unsure` has the neighbours in that ranking whose order the results cannot tell.
+    `agreement` is how well the model ranks trials that it has not seen: 1 is perfect, 0 is chance.
+    `spread` has a sample of the trials from all over the space.
+    """
+
     def __init__(self, history: History, goal: str, trials: list[Trial]) -> None:
         """`trials` lie in the space, and their values of `goal` differ."""
         self._space, self._sign = history.space, history.goals.signs[goal]
-        self._layout = Layout.of(self._space)
         points = np.array([self._space.encode(trial.params) for trial in trials], dtype=float)
         losses = self._sign * np.array([trial.metrics[goal] for trial in trials], dtype=float)
         # Undoing a warp's logarithm can turn a modest guess into one far beyond any result.
-        margin = losses.max() / 4 - losses.min() / 4
-        self._limits = losses.min() - margin, losses.max() + margin
-        rows = _spread(points, losses)
+        self._lowest, self._half_range = losses.min(), losses.max() / 2 - losses.min() / 2
+        self._model = Ensemble(Layout.of(self._space), "matern52", points, losses)
+        rows = self._model.anchors
+        rows = rows[_is_apart(points[rows])][:_MOST_DOTS]
         self.spread = [trials[row] for row in rows]
-        points, losses = points[rows], losses[rows]
 
-        with threadpool_limits(1, "blas"):  # at these sizes more threads are slower
-            eligible = np.ones(len(losses), dtype=bool)
-            data = Observations(points, losses, eligible)
-            self._belief = Surrogate(self._layout, "matern52").update(data)
-            values = Warp(losses, STRAIGHT).values
-            shares, held_out = [self._shares(self._fit(points, values))], np.empty(len(rows))
-            for fold in range(_FOLDS):
-                is_held = np.arange(len(rows)) % _FOLDS == fold
-                mean = self._fit(points[~is_held], values[~is_held])
-                held_out[is_held] = mean(points[is_held])
-                shares.append(self._shares(mean))
-        # For each parameter: its share, and the least and the most that any fit gave it.
-        ends = np.stack([shares[0], np.min(shares, axis=0), np.max(shares, axis=0)], axis=1)
-        by_name = zip(self._space.searched, ends.tolist(), strict=True)
-        self.importance: dict[str, list[float]] = dict(sorted(by_name, key=lambda p: -p[1][0]))
-        # How well it ranks trials that it has not seen: 1 is perfect and 0 is chance.
-        varies = np.ptp(held_out) and np.ptp(values)
-        self.agreement = float(spearmanr(held_out, values)[0]) if varies else 0.0
+        with one_thread():
+            self.agreement = self._agreement(points[rows], losses[rows])
+            rng = np.random.default_rng(0)
+            totals = np.vstack([self._totals(member, rng) for member in self._model.members])
+        draws = totals / np.maximum(totals.sum(axis=1, keepdims=True), np.finfo(float).tiny)
+        middle, low, high = np.quantile(draws, [0.5, *INTERVAL], axis=0)
+        shares = middle / (middle.sum() or 1.0)
+        low, high = np.minimum(low, shares) * (low >= _NEGLIGIBLE), np.maximum(high, shares)
+        names, order = list(self._space.searched), np.argsort(-shares, kind="stable")
+        ends = np.column_stack([shares, low, high])
+        self.importance: dict[str, list[float]] = {names[i]: ends[i].tolist() for i in order}
+        self.unsure = [
+            (names[i], names[j])
+            for i, j in itertools.pairwise(order)
+            if np.mean(draws[:, i] < draws[:, j]) > INTERVAL[0] and max(high[[i, j]]) > _MINOR
+        ]
 
     def along(self, trial: Trial, units: dict[str, Any]) -> Array:
         """Means, lows and highs (95%) where the given coordinates replace those of `trial`."""
@@ -69,40 +75,60 @@ class Analysis:
         points = np.tile(np.array(self._space.encode(trial.params), dtype=float), (count, 1))
         for name, column in units.items():
             points[:, list(self._space.searched).index(name)] = column
-        with threadpool_limits(1, "blas"):
-            mean, deviation = self._belief.posterior.predict(self._space.snap(points))
-        warped = mean + np.outer([0, -self._sign, self._sign], 1.96 * deviation)
-        values: Array = self._sign * np.clip(self._belief.warp.undo(warped), *self._limits)
-        return values
+        losses = self._model.estimate(self._space.snap(points))
+        mean, *ends = self._sign * np.minimum(losses, self._ceiling)
+        return np.array([mean, np.min(ends, axis=0), np.max(ends, axis=0)])
 
-    def _fit(self, points: Array, values: Array) -> Callable[[Array], Array]:
-        fitted = Hyperparameters(self._layout, "matern52")
-        fitted.fit(points, values, 25)
-        factor = Factor.of(fitted.covariance(), points, fitted.noise)
-        return Posterior(factor, values, factor.constant(values)).mean
+    @property
+    def _ceiling(self) -> float:
+        return float(self._lowest + 4 * self._half_range)
 
-    def _shares(self, mean: Callable[[Array], Array]) -> Array:
-        columns = self._layout.columns
-        count = max(_MOST_SAMPLES >> (columns // 8).bit_length(), _FEWEST_SAMPLES)
-        first, second = np.hsplit(qmc.Sobol(2 * columns, rng=0).random(count), 2)
-        base, totals = mean(self._space.snap(first)), np.empty(columns)
+    def _agreement(self, points: Array, losses: Array) -> float:
+        held_out, folds = np.empty(len(points)), np.arange(len(points)) % _FOLDS
+        for fold, member in zip(range(_FOLDS), self._model.members, strict=False):
+            seen = points[folds != fold]
+            refitted = Member(member.draw, seen, seen, losses[folds != fold])
+            held_out[folds == fold] = refitted.losses(refitted.mean(points[folds == fold]))
+        return float(spearmanr(held_out, losses)[0]) if np.ptp(held_out) and np.ptp(losses) else 0.0
+
+    def _totals(self, member: Member, rng: np.random.Generator) -> Array:
+        """A row of total effects for each of some functions drawn from one GP.
+
+        A function can be drawn at few points only. So its index is that of the GP's mean, from many
+        points, plus the amount by which its own exceeds the mean's on a few.
+        """
+        columns = len(self._space.searched)
+        many, few = (_power_of_two(pairs / columns) for pairs in (_PAIRS_OF_MEANS, _PAIRS_OF_DRAWS))
+        first, second = np.hsplit(qmc.Sobol(2 * columns, seed=rng).random(many), 2)
+        base, totals = self._space.snap(first), np.empty((_FUNCTIONS, columns))
+        base_means, known = member.mean(base), 0.0
         for column in range(columns):
-            mixed = first.copy()
-            mixed[:, column] = second[:, column]
-            totals[column] = np.mean((mean(self._space.snap(mixed)) - base) ** 2)
-        shares: Array = totals / (totals.sum() or 1.0)
-        return shares
+            moved = first.copy()
+            moved[:, column] = second[:, column]
+            moved = self._space.snap(moved)
+            of_mean = self._squared_change(member, base_means, member.mean(moved))
+            drawn = member.sample(np.vstack([base[:few], moved[:few]]), _FUNCTIONS, rng)
+            of_draws = self._squared_change(member, drawn[:, :few], drawn[:, few:])
+            totals[:, column] = of_mean.mean() + of_draws.mean(axis=1) - of_mean[:few].mean()
+            known += of_mean.mean()
+        totals = np.maximum(totals, 0.0)
+        unknown = max(1 - known / (totals.mean(axis=0).sum() or 1.0), 0.0)
+        return totals * np.exp(_PRIOR_ERROR * unknown * rng.standard_normal(totals.shape))
+
+    def _squared_change(self, member: Member, before: Array, after: Array) -> Array:
+        """In the goal's own units, scaled so that a square cannot overflow."""
+        was, now = (np.minimum(member.losses(values), self._ceiling) for values in (before, after))
+        squares: Array = ((now / 2 - was / 2) / self._half_range) ** 2
+        return squares
 
 
-def _spread(points: Array, losses: Array) -> list[int]:
-    """The best trial, then each time the one farthest from those taken, until they crowd."""
-    rows = [int(np.argmin(losses))]
-    squares = np.full(len(points), np.inf)
-    while len(rows) < min(len(points), _MOST_POINTS):
-        offsets = points - points[rows[-1]]
-        squares = np.minimum(squares, np.einsum("ij,ij->i", offsets, offsets))
-        squares[rows[-1]] = -1.0
-        if len(rows) >= _FEWEST_POINTS and squares.max() < _CROWDED**2 * points.shape[1]:
-            break
-        rows.append(int(np.argmax(squares)))
-    return rows
+def _is_apart(points: Array) -> Mask:
+    """Whether each point is clear of all before it. The first few count as clear in any case."""
+    is_close = squared_distances(points, points) < _CROWDED**2 * points.shape[1]
+    is_apart: Mask = ~np.tril(is_close, -1).any(axis=1) | (np.arange(len(points)) < _FEWEST_DOTS)
+    return is_apart
+
+
+def _power_of_two(size: float) -> int:
+    """The next one up, since Sobol's points are even only in such numbers. At least 16."""
+    return 1 << max(int(size) - 1, 15).bit_length()

@@ -4,14 +4,19 @@ import numpy as np
 import pytest
 
 import parbo
+from parbo.search.estimates import Estimator
 from parbo.views.analysis import Analysis
 from tests.support import drive
+
+pytestmark = pytest.mark.slow
 
 CUBE = {name: parbo.Float(0, 1) for name in "abcd"}
 
 
 def analysed(space, objective, trials, **options):
-    study = drive(parbo.Study(space, seed=0, **{"sampler": "random"} | options), objective, trials)
+    study = drive(
+        parbo.Study(space, **{"sampler": "random", "seed": 0} | options), objective, trials
+    )
     return study, Analysis(study.history, "value", study.trials)
 
 
@@ -23,20 +28,56 @@ def linear(p):
     return 4 * p["a"] + 2 * p["b"] + p["c"]
 
 
-@pytest.mark.parametrize(("sampler", "trials"), [("random", 40), ("bayes", 150)])
+@pytest.mark.parametrize(("sampler", "trials"), [("random", 40), ("bayes", 80)])
 def test_shares_of_a_linear_function_are_its_squared_slopes(sampler, trials):
     _, analysis = analysed(CUBE, linear, trials, sampler=sampler)
     assert shares(analysis) == pytest.approx([16 / 21, 4 / 21, 1 / 21, 0], abs=0.05)
     assert analysis.agreement > 0.9
 
 
-def test_an_interaction_counts_for_both_as_in_ishigamis_function():
-    def ishigami(p):
-        return math.sin(p["a"]) * (1 + 0.1 * p["c"] ** 4) + 7 * math.sin(p["b"]) ** 2
+def ishigami(p):
+    return math.sin(p["a"]) * (1 + 0.1 * p["c"] ** 4) + 7 * math.sin(p["b"]) ** 2
 
-    _, analysis = analysed({n: parbo.Float(-math.pi, math.pi) for n in "abcd"}, ishigami, 300)
-    totals = np.array([0.558, 0.442, 0.244, 0])
-    assert shares(analysis) == pytest.approx(totals / totals.sum(), abs=0.07)
+
+ANGLES = {name: parbo.Float(-math.pi, math.pi) for name in "abcd"}
+ISHIGAMIS_SHARES = np.array([0.5576, 0.4424, 0.2437, 0]) / 1.2437
+
+
+def test_an_interaction_counts_for_both_as_in_ishigamis_function():
+    _, analysis = analysed(ANGLES, ishigami, 300)
+    assert shares(analysis) == pytest.approx(ISHIGAMIS_SHARES, abs=0.03)
+    assert analysis.unsure == []
+
+
+@pytest.mark.extended
+def test_with_few_trials_the_whiskers_cover_the_truth_and_a_wrong_order_is_flagged():
+    covered = []
+    for seed in range(4):
+        for sampler in ("random", "bayes"):
+            _, analysis = analysed(ANGLES, ishigami, 60, seed=seed, sampler=sampler)
+            _, low, high = np.array([analysis.importance[name] for name in "abcd"]).T
+            covered += list((low <= ISHIGAMIS_SHARES) & (high >= ISHIGAMIS_SHARES))
+            assert list(analysis.importance) == list("abcd") or analysis.unsure
+    assert np.mean(covered) > 0.8
+
+
+@pytest.mark.extended
+def test_under_noise_the_bands_hold_the_truth_and_are_those_of_predict():
+    def bowl(p):
+        return 4 * (p["a"] - 0.3) ** 2 + 2 * (p["b"] - 0.6) ** 2 + (p["c"] - 0.5) ** 2
+
+    rng, units, held = np.random.default_rng(0), np.linspace(0, 1, 9), []
+    for seed in range(8):
+        study, analysis = analysed(
+            CUBE, lambda p: bowl(p) + rng.normal(0, 0.3), 40, seed=seed, sampler="bayes"
+        )
+        for name in CUBE:
+            _, low, high = analysis.along(study.best, {name: units})
+            truth = np.array([bowl(study.best.params | {name: unit}) for unit in units])
+            held += list((low <= truth) & (truth <= high))
+    assert 0.88 < np.mean(held) < 1
+    predicted = Estimator(study.search, None).predict(study.best.params | {"a": 0.5}, 0)
+    assert analysis.along(study.best, {"a": [0.5]})[:, 0] == pytest.approx(predicted)
 
 
 def test_choices_and_conditions_have_their_shares():
@@ -47,12 +88,13 @@ def test_choices_and_conditions_have_their_shares():
 
 def test_noise_is_told_from_signal():
     rng = np.random.default_rng(0)
-    assert analysed(CUBE, lambda p: rng.normal(), 100)[1].agreement < 0.3
+    _, analysis = analysed(CUBE, lambda p: rng.normal(), 100)
+    assert analysis.agreement < 0.3
+    assert len(analysis.unsure) == 3
 
 
-@pytest.mark.parametrize("goal", ["min", "max"])
-def test_an_effect_follows_the_function_inside_its_band(goal):
-    study, analysis = analysed(CUBE, linear, 60, goals=goal, sampler="bayes")
+def test_an_effect_follows_the_function_inside_its_band():
+    study, analysis = analysed(CUBE, linear, 40, goals="max", sampler="bayes")
     units = np.linspace(0, 1, 9)
     mean, low, high = analysis.along(study.best, {"a": units})
     truth = np.array([linear(study.best.params | {"a": unit}) for unit in units])
