@@ -24,6 +24,7 @@ from parbo.record.events import Version
 from parbo.run.driver import Companion, Driver
 from parbo.run.executors.inline import InlineExecutor
 from parbo.run.executors.ray.shipping import pack
+from parbo.run.inbox import Inbox
 from parbo.run.interrupts import EXIT_CODES, Interrupts
 from parbo.run.worker.evaluation import Objective
 from parbo.run.worker.payload import Payload
@@ -104,7 +105,9 @@ def _check_fit(space: Space, options: RunOptions) -> None:
     with checks.at("enqueue"):
         for params in options.enqueue or ():
             checked_for_queue(space, valid, params)
-    if valid is not None and isinstance(options.sampler, str):
+    is_stored = options.path is not None and Path(options.path).exists()
+    may_know_points = options.enqueue or options.warm_start or is_stored
+    if valid is not None and isinstance(options.sampler, str) and not may_know_points:
         Study(space, valid=valid, sampler="random").ask()  # a rule that raises, or accepts nothing
     limits = options.trials, options.time_limit, options.target, options.patience
     is_finite = space.size < math.inf or options.sampler == "grid"
@@ -154,14 +157,14 @@ def run_study(
             stack.enter_context(keeping_forms(choices, space.fixed.values()))
         if payload is None and is_digested:
             stack.enter_context(versions.own_changes(objective, *held, before=parts))
-        _drive(study, objective, payload, options, origin, companions)
+        has_run = _drive(study, objective, payload, options, origin, companions)
 
-    reason, began = history.stop_reason, history.run.at if history.run else 0.0
+    reason = history.stop_reason
     if reason in (*EXIT_CODES, "stopped"):
         _say(f"{reason}; all is saved. To resume, run it again with the path {study.path}")
         if reason not in ("interrupted", "stopped"):
             raise SystemExit(EXIT_CODES[reason])
-    elif is_resumed and all((trial.ended or 0.0) < began for trial in history.trials.values()):
+    elif is_resumed and not has_run:
         remedy = "widen the space" if reason == "exhausted" else f"change {reason}"
         _say(f"nothing was left to run; {remedy} to go on")
     return study
@@ -196,7 +199,8 @@ def _drive(
     options: RunOptions,
     origin: Origin,
     companions: Sequence[Companion],
-) -> None:
+) -> bool:
+    """Run the study on Ray or in this process. Returns whether any trial ran."""
     history, trials_folder = study.history, study.history.folders.root
     assert study.path is not None
     assert study.recorder.journal is not None
@@ -204,6 +208,7 @@ def _drive(
     trials_folder.mkdir(exist_ok=True)
     with ExitStack() as stack:
         stack.enter_context(study.recorder.journal.exclusively())
+        stack.enter_context(Inbox(study.path).listening())
         stack.callback(setattr, study, "clock", study.clock)
         interrupts = stack.enter_context(Interrupts(study.path))
         progress = Progress(history, options.progress, live=payload is not None)
@@ -228,7 +233,7 @@ def _drive(
             on_ray = RayExecutor(history, trials_folder, needs, options.trial_timeout)
             driver = driver_of(on_ray)
             if driver.end_without_trials():
-                return
+                return False
             try:
                 preload = getattr(study.sampler, "preload", None)
                 stack.enter_context(connect(options.address, needs, options.workers, preload))
@@ -236,10 +241,11 @@ def _drive(
             except Exception:
                 if not (interrupts.reason and driver.end_without_trials()):
                     raise  # else the signal reached Ray too, as it started
-                return
+                return False
             interrupts.install()
         with progress:
             driver.run()
+        return driver.has_run_trials
 
 
 def check_objective(objective: object) -> None:

@@ -13,7 +13,6 @@ from parbo.cli.arguments import is_sweep_file, study_argument, study_folder
 from parbo.errors import SpaceExhausted, StudyInUse
 
 if TYPE_CHECKING:
-    from parbo.record.events import Definition
     from parbo.space.space import Space
     from parbo.study.study import Study
 
@@ -68,6 +67,8 @@ def tell(
       parbo tell runs/bread 0 6.5 --replace
     """
     from parbo import checks
+    from parbo.record.journal import read_definition
+    from parbo.space.space import Space
     from parbo.sweep.output import read_result
     from parbo.views import text
 
@@ -81,7 +82,7 @@ def tell(
             f"the result {checks.show(result)} is neither a number nor a JSON object; "
             "write 0.25 or '{\"loss\": 0.25}'"
         )
-    with _open(_stored_space(_definition(folder)), {"path": folder}) as study:
+    with _open(Space.from_description(read_definition(folder).space), {"path": folder}) as study:
         if failed is None:
             trial = study.tell(trial_id, value, replace=replace)
         else:
@@ -108,29 +109,21 @@ def _from_sweep(file: Path, folder: Path) -> Study:
 
 
 def _for_asking(folder: Path) -> Study:
+    from parbo.record.journal import read_definition
+    from parbo.space.space import Space
     from parbo.study.format_1 import search_options
 
-    definition = _definition(folder)
+    definition = read_definition(folder)
     search = search_options(definition, folder)
     code = [name for name, value in search.items() if value is None]
-    if code or definition.has_rule:
+    if definition.has_rule:
+        code.append("valid")
+    if code:
         raise ValueError(
-            f"the study in {folder} uses code for {[*code, 'valid'][0]!r}, and opening a folder "
+            f"the study in {folder} uses code for {code[0]!r}, and opening a folder "
             "runs none; give its sweep file instead"
         )
-    return _open(_stored_space(definition), search | {"path": folder})
-
-
-def _definition(folder: Path) -> Definition:
-    from parbo.record.journal import read_definition
-
-    return read_definition(folder)
-
-
-def _stored_space(definition: Definition) -> Space:
-    from parbo.space.space import Space
-
-    return Space.from_description(definition.space)
+    return _open(Space.from_description(definition.space), search | {"path": folder})
 
 
 def _open(space: Space, options: dict[str, Any]) -> Study:

@@ -175,11 +175,9 @@ def stop(folder: Path, trial_id: int | None) -> None:
 
 
 def _has_driver(folder: Path) -> bool:
-    """A study that is open for ask and tell has a writer too, but only a run makes this folder."""
-    from parbo.record import folders
-    from parbo.record.claim import Claim
+    from parbo.run.inbox import Inbox
 
-    return (folder / folders.NAME).is_dir() and Claim(folder).writer() is not None
+    return Inbox(folder).has_listener()
 
 
 def _once_begun(folder: Path) -> History:

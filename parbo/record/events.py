@@ -43,6 +43,7 @@ class Definition(_Event, frozen=True, tag="study"):
     search: dict[str, Any] = {}  # the search's options, for `parbo ask`; None stands for code
     assumed: dict[str, Any] = {}  # each added parameter's value in the trials before it
     renamed: dict[str, dict[str, Any]] = {}  # by parameter: an object's format 1 text to its form
+    has_old_digest: bool = False  # whether `objective` is still the digest of format 1
     has_old_forms: bool = False  # whether `space` may still hold such texts
 
 
@@ -82,9 +83,13 @@ class Retry(_Event, frozen=True, tag="retry"):
 
 
 class Drop(_Event, frozen=True, tag="drop"):
-    """Removes a trial that the space can no longer run, or that its warm start has lost."""
+    """Removes a trial that the space can no longer run, or that its warm start has lost.
+
+    Of a trial that is being retried, it removes just the new attempt.
+    """
 
     id: int
+    command: str | None = None
 
 
 class RuleBreakers(_Event, frozen=True, tag="rule"):

@@ -23,7 +23,9 @@ class Front:
 
     def follow(self, trial: Trial, is_excluded: bool) -> None:
         """Take a trial that has finished."""
-        if trial.state == "done" and not is_excluded and self._improves(trial):
+        if is_excluded:
+            return
+        if trial.state == "done" and self._improves(trial):
             self.since_gain = 0
         elif not trial.imported:
             self.since_gain += 1

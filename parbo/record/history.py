@@ -58,6 +58,7 @@ class History:
         self.retried_curves: dict[int, Curve] = {}
         self.waiting: dict[int, Trial] = {}  # these two hold such attempts too
         self.running: dict[int, Trial] = {}
+        self.requested: set[int] = set()  # by `parbo retry`, until they finish again
         self.asked_by_hand: set[int] = set()  # running, but under no driver
         self.sources: dict[int, str] = {}  # for each imported trial, its warm start's name
         self.runs = Runs()
@@ -156,6 +157,9 @@ class History:
             return False
         return self.goals.is_feasible(trial.metrics)
 
+    def is_outside_space(self, trial_id: int) -> bool:
+        return trial_id in self._outside_space
+
     def is_excluded(self, trial_id: int) -> bool:
         """Whether a trial lies outside the space as it now is, or `valid` refuses it."""
         return trial_id in self._outside_space or trial_id in self.rule_breakers
@@ -199,6 +203,8 @@ class History:
             case journaled.Retry():
                 for trial_id in filter(self.trials.__contains__, event.ids):
                     self._start_afresh(self.trials[trial_id])
+                    if event.command:
+                        self.requested.add(trial_id)
             case journaled.Drop():
                 self._drop(event.id)
             case Definition():
@@ -255,10 +261,14 @@ class History:
             self.runs.seen(record.at)
         if trial.imported and (old is None or old.imported):
             self.sources[trial.id] = record.source
+        if old is not None and record.corrects:
+            self._put(replace(trial, params=old.params, location=old.location))
+            return
+        if trial.id in self.asked_by_hand and trial.state != "waiting":
+            # It ran with what was asked, whatever has been fixed since.
+            trial = replace(trial, params=self.attempt(trial.id).params)
         if trial.id in self.retried:
             self._follow_retry(trial)
-        elif old is not None and record.corrects:
-            self._put(replace(trial, params=old.params, location=old.location))
         elif old is None or old.state != "done":  # whatever a writer that lost its claim added
             if trial.state != "waiting" and not trial.imported:
                 self._generations.setdefault(trial.id, self.definition.generation)
@@ -274,7 +284,7 @@ class History:
             cause = cause_of_text(record.error)
         return Trial(
             id=record.id,
-            params=FrozenDict(self._params.restore(record.params)),
+            params=self._params.restore(record.params),
             state=record.state,
             value=record.metrics.get(self.goal),
             metrics=FrozenDict(record.metrics),
@@ -294,7 +304,10 @@ class History:
         if old is not None:
             self.counts[old.state] -= 1
         self.next_id = max(self.next_id, trial.id + 1)
-        self._queue(trial)
+        if trial.id not in self.retried:
+            self._queue(trial)
+        if trial.id in self._outside_space and self._params.fit_the_space(trial.params):
+            self._outside_space.remove(trial.id)  # it runs again, at the value that is now fixed
         if trial.state in FINISHED:
             self._finished[trial.id] = None
         else:
@@ -305,7 +318,9 @@ class History:
             self._ranked.follow(trial, self.is_excluded(trial.id))
 
     def _queue(self, trial: Trial) -> None:
-        """Keep `waiting`, `running` and `asked_by_hand` up to date."""
+        """Keep the sets of unfinished trials up to date."""
+        if trial.state in FINISHED:
+            self.requested.discard(trial.id)
         if trial.state != "running":
             self.asked_by_hand.discard(trial.id)
         elif not self.runs.is_open and trial.id not in self.running:
@@ -327,7 +342,8 @@ class History:
             self._put(attempt)
             return
         if trial.location == current:
-            self._put(replace(trial, location=self.folders.last_aside(trial.id)))
+            self.trials[trial.id] = replace(trial, location=self.folders.last_aside(trial.id))
+            self._ranked = None
         self.retried_curves.pop(trial.id, None)
         self._retried_generations.pop(trial.id, None)
         self.retried[trial.id] = attempt
@@ -350,6 +366,7 @@ class History:
         for pending in (self.waiting, self.running, self.retried_curves):
             pending.pop(trial_id, None)
         self.asked_by_hand.discard(trial_id)
+        self.requested.discard(trial_id)
         if self.retried.pop(trial_id, None) or trial_id not in self.trials:
             return  # just the new attempt goes
         self.counts[self.trials.pop(trial_id).state] -= 1

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from functools import reduce
+from operator import getitem
 from typing import Any
 
 from parbo.record.events import Definition
+from parbo.record.trial import FrozenDict
 from parbo.space.regrouping import Rejoined, taken_apart
 from parbo.space.space import Params, Space
 
@@ -38,7 +41,13 @@ class RecordedParams:
             if isinstance(form := forms.get(name), dict):
                 forms[name] = new_forms.get(form["python"], form)
         params = self._rejoined.join(self._space.restore(forms))
-        return self._with_added(params) if self._added else params
+        return self._frozen(self._with_added(params) if self._added else params)
+
+    def _frozen(self, params: Params) -> Params:
+        for path in reversed(self._space.nesting.groups.values()):  # inner ones first
+            outer: Any = reduce(getitem, path[:-1], params)
+            outer[path[-1]] = FrozenDict(outer[path[-1]])
+        return FrozenDict(params)
 
     def _with_added(self, params: Params) -> Params:
         space = self._space

@@ -6,6 +6,7 @@ whatever is killed before the reply is written.
 
 from __future__ import annotations
 
+import logging
 import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -21,6 +22,8 @@ from parbo.run.limits import CHANGEABLE
 
 if TYPE_CHECKING:
     from parbo.study.study import Study
+
+logger = logging.getLogger("parbo")
 
 _LOOK_SECONDS = 0.25  # between listings of the inbox, which may be on a busy file server
 
@@ -85,7 +88,10 @@ class Obedience:
         for command_id, command in self._inbox.pending():
             if isinstance(command, Set) and not history.runs.is_open:
                 continue  # `parbo ask` leaves it for the job that is queued
-            self._inbox.answer(command_id, self._reply(command_id, command))
+            reply = self._reply(command_id, command)
+            if not reply.accepted:  # its sender may be long gone
+                logger.warning("a command is refused: %s", reply.text)
+            self._inbox.answer(command_id, reply)
 
     def take_stopped(self) -> list[Trial]:
         """The trials that commands have ended since the last call."""
@@ -123,12 +129,11 @@ class Obedience:
                 study.record(events.SetLimits(checked, command_id))
                 return f"Set {', '.join(f'{name} to {n:.10g}' for name, n in checked.items())}."
             case StopTrial(trial_id):
-                is_retry = trial_id in history.retried
-                trial = study.prune(trial_id, command=command_id)
+                if trial_id in history.retried:  # its old result stands
+                    study.record(events.Drop(trial_id, command_id))
+                else:
+                    self._stopped.append(study.prune(trial_id, command=command_id))
                 self._cancel(trial_id)
-                if is_retry:
-                    return f"The retry of trial {trial_id} is stopped."
-                self._stopped.append(trial)
                 return f"Trial {trial_id} is stopped."
             case Retry(ids):
                 ids = sorted(set(ids))

@@ -60,12 +60,14 @@ class Driver:
         self._probes = Probes(study, executor)
         self._commands = Obedience(study, self._cancel)
         self._running: dict[int, Attempt] = {}
+        self.has_run_trials = False
         self._warnings: set[str] = set()
         self._is_exhausted = False
         self._is_stopped = False  # by the callback
         study.clock = executor.now
         self._failures.requeue_after_failed_run()
-        self._probes.take_back_unexamined()
+        if self._limits.reached(None) is None:
+            self._probes.take_back_unexamined()
         self._requeue_running()
 
     def end_without_trials(self) -> bool:
@@ -96,7 +98,8 @@ class Driver:
             with suppress(OSError, ValueError):  # the journal may be the very cause
                 self._end("error")
             raise
-        self._end("failed" if self._failures.nothing_worked and reason in _BUDGETS else reason)
+        nothing_worked = self._failures.nothing_worked and not self._probes.can_probe
+        self._end("failed" if nothing_worked and reason in _BUDGETS else reason)
         if self.history.stop_reason in ("failed", "outage"):
             error = self._probes.error() if reason == "outage" else self._failures.error()
             error.study = self.study
@@ -125,6 +128,7 @@ class Driver:
         new = replace(old, version=digests, generation=old.generation + 1)
         self.study.record(new_version_note(new, changes, self._executor.now()))
         self.study.record(new)
+        self._probes.forget_outdated()
 
     def _begin(self) -> None:
         self.study.record(replace(self._planned, at=self._executor.now()))
@@ -193,6 +197,7 @@ class Driver:
             fresh_starts=self.history.folders.fresh_starts[trial.id],
         )
         self._executor.submit(attempt)
+        self.has_run_trials = True
 
     def _cancel(self, trial_id: int) -> None:
         if attempt := self._running.pop(trial_id, None):
@@ -239,7 +244,9 @@ class Driver:
         elif outcome.metrics is not None:  # a goal that is not finite fails the trial there
             trial = self.study.tell(trial_id, outcome.metrics, ended=outcome.at)
         else:
-            error = f"lost {MOST_LOSSES + 1} times: " * outcome.lost + outcome.error
+            error = outcome.error
+            if outcome.lost:
+                error = f"lost {MOST_LOSSES + 1} times: {error}"
             trial = self.study.fail(trial_id, error, ended=outcome.at, cause=outcome.cause)
         if is_retry and outcome.cause is not None:
             text = f"its retry failed, so its old result stands: {outcome.cause.summary}"

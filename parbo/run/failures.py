@@ -37,7 +37,7 @@ class FailurePolicy:
         self._losses: Counter[int] = Counter()
         self._reach = Reach()
         self._early: list[Trial] = []  # this run's failures, until it has a result
-        self._has_result = False
+        self._has_result = self._has_pruned = False
         self._failures_to_give_up = _FAILURES_TO_GIVE_UP
 
     def requeue_after_failed_run(self) -> None:
@@ -46,7 +46,8 @@ class FailurePolicy:
         if history.stop_reason == "failed" and history.run is not None:
             since = history.run.at if history.results else -math.inf
             for trial in self._study.trials:
-                if trial.state == "failed" and (trial.ended or 0) >= since:
+                is_recent = trial.state == "failed" and (trial.ended or 0) >= since
+                if is_recent and not history.is_excluded(trial.id):
                     self._failures_to_give_up += 1  # or every run would end at the same points
                     self._study.requeue(trial)
 
@@ -60,7 +61,8 @@ class FailurePolicy:
             goes_on = self._losses[trial_id] <= MOST_LOSSES
         else:
             self._retries[trial_id] += 1
-            goes_on = self._retries[trial_id] <= self._most_retries
+            is_misshapen = outcome.cause is not None and outcome.cause.kind == "shape"
+            goes_on = self._retries[trial_id] <= self._most_retries and not is_misshapen
         if goes_on:
             summary = outcome.cause.summary if outcome.cause else outcome.error
             logger.warning("trial %d runs again: %s", trial_id, summary)
@@ -70,8 +72,10 @@ class FailurePolicy:
         """Take a trial that has finished."""
         self._retries.pop(trial.id, None)
         self._losses.pop(trial.id, None)
-        if trial.state != "failed":
+        if trial.state == "done":
             self._has_result, self._early = True, []
+        elif trial.state == "pruned":  # it shows less, since the fault may come later in a trial
+            self._has_pruned, self._early = True, []
         elif not self._has_result:
             self._early.append(trial)
 
@@ -85,11 +89,13 @@ class FailurePolicy:
 
     @property
     def nothing_worked(self) -> bool:
-        return bool(self._early) and not self._study.history.results
+        """Whether the run has ended on failures, without a result of its own."""
+        return len(self._early) >= (_BUGS_TO_GIVE_UP if self._has_pruned else 1)
 
     def error(self) -> RunFailed:
+        which = "the last" if self._has_pruned else "all"
         return RunFailed(
-            f"all {len(self._early)} trials of this run failed; mend the objective and "
+            f"{which} {len(self._early)} trials of this run failed; mend the objective and "
             f"run it again. The first error:\n{self._early[0].error}"
         )
 

@@ -6,13 +6,16 @@ import os
 import secrets
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
+from parbo.record.claim import Claim
+
+_LISTENING = "listening"
 _MOST_BYTES = 16 * 2**20
 _KEEP_REPLIES_SECONDS = 3_600  # for a caller that has gone
 
@@ -57,6 +60,19 @@ class Inbox:
     def __init__(self, study: Path) -> None:
         self._folder = study / "inbox"
 
+    @contextmanager
+    def listening(self) -> Iterator[None]:
+        """Shows that the study's writer is a run, and not a script that asks and tells."""
+        self._folder.mkdir(exist_ok=True)
+        (self._folder / _LISTENING).touch()
+        try:
+            yield
+        finally:
+            (self._folder / _LISTENING).unlink(missing_ok=True)
+
+    def has_listener(self) -> bool:
+        return _LISTENING in self._names() and Claim(self._folder.parent).writer() is not None
+
     def send(self, command: Command) -> str:
         """Returns the command's id, by which commands sort in the order of sending."""
         command_id = f"{time.time_ns():020d}-{secrets.token_hex(4)}"
@@ -92,7 +108,7 @@ class Inbox:
         for name in self._names():
             with suppress(OSError):
                 age = time.time() - (self._folder / name).stat().st_mtime
-                if not name.endswith(".command") and age > _KEEP_REPLIES_SECONDS:
+                if name.endswith((".reply", ".partial")) and age > _KEEP_REPLIES_SECONDS:
                     (self._folder / name).unlink()
 
     def _read(self, name: str) -> Command | None:

@@ -96,12 +96,15 @@ class Interrupts:
     @contextmanager
     def held_back(self) -> Iterator[None]:
         """Inside `breaking_in`, let this block finish first, and keep `meanwhile` out of it."""
-        was, self._breaking_in = self._breaking_in, False
-        try:
-            with self._turn:
+        with self._turn:
+            if threading.current_thread() is not threading.main_thread():  # no signal comes here
                 yield
-        finally:
-            self._breaking_in = was
+            else:
+                was, self._breaking_in = self._breaking_in, False
+                try:
+                    yield
+                finally:
+                    self._breaking_in = was
         if self.reason is not None:
             raise KeyboardInterrupt
 

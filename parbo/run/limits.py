@@ -34,9 +34,14 @@ class Limits:
 
     @property
     def trials_left(self) -> int:
-        """Running ones included. A retry costs no budget."""
+        """Running ones included. A retry runs even if the budget is spent."""
         unspent = (self._run.trials or MOST_TRIALS) - self._history.finished
-        return max(unspent, 0) + len(self._history.retried)
+        retries = self._retries()
+        of_results = retries & self._history.retried.keys()
+        return max(unspent, len(retries - of_results)) + len(of_results)
+
+    def _retries(self) -> set[int]:
+        return self._history.requested - self._history.asked_by_hand
 
     def seconds_left(self, now: float | None) -> float:
         limit = self._run.time_limit
@@ -44,7 +49,7 @@ class Limits:
 
     def reached(self, now: float | None) -> str | None:
         """The limit, if any, that ends the run even while trials are running."""
-        if self._meets_target() and not self._history.retried:
+        if self._meets_target() and not self._retries():
             return "target"
         return "time_limit" if self.trials_left and self.seconds_left(now) <= 0 else None
 
@@ -53,7 +58,7 @@ class Limits:
         history = self._history
         if running >= self.trials_left:
             return "trials"
-        if any(attempt.state == "waiting" for attempt in history.retried.values()):
+        if history.requested & history.waiting.keys():
             return None
         if self._meets_target():
             return "target"

@@ -72,6 +72,9 @@ class Probes:
         has_run = trial.state == "done" and trial.node is not None
         return has_run and not (history.is_outdated(trial.id) or history.is_excluded(trial.id))
 
+    def forget_outdated(self) -> None:
+        self._successes = list(filter(self._has_worked, self._successes))
+
     @property
     def can_probe(self) -> bool:
         return bool(self._successes)
@@ -253,9 +256,9 @@ class Probes:
 
     def _condemn(self, host: str, verdict: Outcome, was_there: bool) -> None:
         assert verdict.cause is not None
-        node, group = self._nodes[host], verdict.cause.group
+        node = self._nodes[host]
         node.is_sick, self._verdict = True, verdict
-        self._take_back(trial for trial in node.suspects if _group(trial) == group)
+        self._take_back(node.suspects)  # one outage may show in several places
         if was_there:
             why = f"a point that has succeeded before fails there: {verdict.cause.summary}"
             logger.warning("node %s gets no more trials, since %s", host, why)
@@ -263,7 +266,8 @@ class Probes:
 
     def _take_back(self, failures: Iterable[Trial]) -> None:
         for trial in failures:
-            if (now := self._history.trials.get(trial.id)) is not None and now.state == "failed":
+            now = self._history.trials.get(trial.id)
+            if now is not None and now.state == "failed" and not self._history.is_excluded(now.id):
                 self._study.requeue(now)
 
 

@@ -19,10 +19,17 @@ _DIGEST = re.compile(r"(\S+ [0-9a-f]{16} )?[0-9a-f]{16}")  # of a function, or o
 Renamed = dict[str, dict[str, Any]]
 
 
-def has_old_digest(old: Definition, new: Definition) -> bool:
+def is_unchecked(old: Definition, new: Definition) -> bool:
     """Whether an objective is given, and the stored one is known only by an old digest."""
-    was, now = (bool(_DIGEST.fullmatch(d.objective or "")) for d in (old, new))
-    return was and not now
+    return _has_old_digest(old) and not _DIGEST.fullmatch(new.objective or "")
+
+
+def keeps_old_digest(old: Definition, new: Definition) -> bool:
+    return _has_old_digest(old) and new.objective == old.objective
+
+
+def _has_old_digest(old: Definition) -> bool:
+    return old.has_old_digest or (old.format == 1 and bool(_DIGEST.fullmatch(old.objective or "")))
 
 
 def keeps_old_forms(old: Definition, new: Definition) -> bool:

@@ -13,7 +13,7 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from parbo import checks
-from parbo.options import StudyOptions, declared
+from parbo.options import RunOptions, StudyOptions, declared
 from parbo.record import journal
 from parbo.record.events import FORMAT, Definition, Earlier, Event, RuleBreakers, Version
 from parbo.record.goals import Goals, check_goals
@@ -74,7 +74,7 @@ def define(
         given |= {"objective": options.objective_version, "version": None}
     elif version is not None:
         given |= {"objective": None, "version": version}
-    if (search := _search_options(options)) or version is not None:
+    if (search := _search_options(options)) or isinstance(options, RunOptions):
         given["search"] = search
     return replace(old, **given)
 
@@ -135,7 +135,7 @@ def _plan(
     new = define(space, options, origin.version, old)
     check_combination(sampler, new)
     if old is not None:
-        new = resume.with_stored_values(old, new, space)
+        new = resume.with_stored_values(old, new, space, stored.events)
     history = History(new, stored.events, space, folder)
     new, earlier = _with_earlier(new, history, folder)
     events: list[Event] = [new]
@@ -177,4 +177,10 @@ def _with_earlier(
 def _rule_breakers(history: History, valid: Callable[[Params], object]) -> list[int]:
     space = history.space
     inside = [trial for trial in history.trials.values() if space.contains(trial.params)]
-    return [trial.id for trial in inside if not checks.obeys(valid, space.check(trial.params))]
+    return [trial.id for trial in inside if not obeys_rule(space, valid, trial.params)]
+
+
+def obeys_rule(space: Space, valid: Callable[[Params], object], params: Params) -> bool:
+    """What `valid` says of a trial's searched values, with today's fixed ones."""
+    searched = {name: v for name, v in space.flat(params).items() if name in space.searched}
+    return checks.obeys(valid, space.check(searched))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 from parbo.record import events
@@ -45,9 +46,10 @@ class Recorder:
         if self._search is not None and self._rewrites_the_past(event):
             self._search = None  # its tables can only grow, so it is built again
         history.apply(event)
-        # The search goes by a retried trial's old result, until there is a new one.
-        if self._search and isinstance(event, Record | Report) and event.id not in history.retried:
-            self._search.observe(history.trials[event.id])
+        if self._search is not None and isinstance(event, Record | Report):
+            # The search goes by a retried trial's old result, until there is a new one.
+            if event.id not in history.retried and not history.is_outside_space(event.id):
+                self._search.observe(history.trials[event.id])
 
     def _rewrites_the_past(self, event: Event) -> bool:
         history = self.history
@@ -58,6 +60,7 @@ class Recorder:
                 return event.id in history.trials and history.trials[event.id].state in FINISHED
             case Report():
                 curve = history.attempt_curve(event.id)
-                return bool(curve) and min(step for step, _ in event.steps) < curve[-1][0]
+                last = curve[-1] if curve else (-math.inf, None)
+                return any(new[0] <= last[0] and new != last for new in event.steps)
         kinds = events.Drop | events.Retry | events.Definition | events.RuleBreakers
         return isinstance(event, kinds)

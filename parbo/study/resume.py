@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import logging
 import time
+from collections.abc import Sequence
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -20,16 +22,33 @@ logger = logging.getLogger("parbo")
 _MOST_NAMED = 5  # differences in one message
 
 
-def with_stored_values(old: Definition, new: Definition, space: Space) -> Definition:
+def with_stored_values(
+    old: Definition, new: Definition, space: Space, events: Sequence[Event]
+) -> Definition:
     """`new`, with what a replay needs to read the old trials in its space."""
-    added = {name: value for name, value in space.defaults.items() if name not in old.space}
     return replace(
         new,
         generation=old.generation,
-        assumed=space.store(added) | old.assumed,
+        assumed=_assumed(old, space, events),
         renamed=old.renamed or format_1.renamed_objects(old, new),
+        has_old_digest=format_1.keeps_old_digest(old, new),
         has_old_forms=format_1.keeps_old_forms(old, new),
     )
+
+
+def _assumed(old: Definition, space: Space, events: Sequence[Event]) -> dict[str, Any]:
+    """The value of each added parameter in the trials before it.
+
+    That is its default. Once a trial has a result with the parameter, the value stays.
+    """
+    spaces = [event.space for event in events if isinstance(event, Definition)]
+    added = {n: v for n, v in space.defaults.items() if any(n not in tables for tables in spaces)}
+    settled = {
+        name: form
+        for name, form in old.assumed.items()
+        if any(isinstance(e, Record) and e.state == "done" and name in e.params for e in events)
+    }
+    return dict(sorted((space.store(added) | settled).items()))
 
 
 def reconcile(
@@ -42,13 +61,13 @@ def reconcile(
     """
     old, now = history.definition, time.time()
     if repr(old) == repr(new):  # as text, because Python finds 1, 1.0 and True equal
-        return []
-    if history.counts["done"]:
+        return _unfinished_trials(history, False, now)
+    if history.counts["done"] or history.counts["pruned"]:
         _refuse_conflicts(history, new)
     changes = _fixed_changes(old, new) + _objective_changes(old, new)
     if changes and history.results and not (allow_changes or is_requeue):
         raise ValueError(_refusal(history, new, changes))
-    is_unchecked = format_1.has_old_digest(old, new)
+    is_unchecked = format_1.is_unchecked(old, new)
     if is_unchecked:
         logger.warning(
             "this study was stored by parbo 0.1, whose digest of the objective cannot be compared "
@@ -61,8 +80,7 @@ def reconcile(
         if changes and history.results:
             events.append(new_version_note(new, changes, now))
     is_new_version = new.generation != old.generation
-    # The definition comes last, so that a resume that is cut short here is done again.
-    return [*_unfinished_trials(history, is_new_version, now), *events, new]
+    return [*events, new, *_unfinished_trials(history, is_new_version, now)]
 
 
 def new_version_note(new: Definition, changes: list[str], now: float) -> Note:
@@ -77,12 +95,13 @@ def _unfinished_trials(history: History, is_new_version: bool, now: float) -> li
     space = history.space
     events: list[Event] = []
     for trial in map(history.attempt, history.trials):
-        if trial.state in ("done", "pruned"):
+        if trial.state in ("done", "pruned") or trial.id in history.asked_by_hand:
             continue
+        is_outdated = is_new_version or history.is_outdated(trial.id)
         if not space.contains(trial.params):
-            if trial.state != "failed" or is_new_version or not history.counts["done"]:
+            if trial.state != "failed" or is_outdated or not history.counts["done"]:
                 events.append(Drop(trial.id))
-        elif trial.state == "failed" and is_new_version:
+        elif trial.state == "failed" and is_outdated:
             events.append(Record(trial.id, "waiting", space.store(trial.params), now))
     return events
 
@@ -105,7 +124,7 @@ def _fixed_changes(old: Definition, new: Definition) -> list[str]:
 
 
 def _objective_changes(old: Definition, new: Definition) -> list[str]:
-    if (old.objective is None and old.version is None) or format_1.has_old_digest(old, new):
+    if (old.objective is None and old.version is None) or format_1.is_unchecked(old, new):
         return []
     if old.version is not None and new.version is not None:
         was, now = old.version, new.version
@@ -150,13 +169,15 @@ def _refuse_conflicts(history: History, new: Definition) -> None:
     old, new = _comparable(old, new), _comparable(new, old)
     if old.space.keys() == new.space.keys():
         return
-    results = [space.flat(trial.params) for trial in done]
+    results = [
+        space.flat(t.params) for t in history.trials.values() if t.state in ("done", "pruned")
+    ]
     # A choice may come or go with parameters of its own, if no result that stays depends on them.
     gone = [
         name
         for name, table in old.space.items()
         if name not in new.space and "fixed" not in table
-        if "when" not in table or any(name in p and space.contains(p) for p in results)
+        if any(name in p and ("when" not in table or space.contains(p)) for p in results)
     ]
     added = [
         name

@@ -20,7 +20,7 @@ from parbo.record.trial import FINISHED, MOST_TRIALS, State, Trial
 from parbo.search.bayes import BayesSampler
 from parbo.search.state import SearchState
 from parbo.space.space import Params, Space, SpaceLike
-from parbo.study.opening import UNKNOWN, Origin, open_study, sampler_for
+from parbo.study.opening import UNKNOWN, Origin, obeys_rule, open_study, sampler_for
 from parbo.study.recorder import Recorder
 from parbo.study.warm_start import WarmStart
 from parbo.views import export, notebook
@@ -146,9 +146,9 @@ class Study:
         self._check_writable()
         if not self.history.waiting:
             self.enqueue_default()
-        while self.history.waiting:
-            waiting = self.history.waiting
-            trial = waiting[min(waiting.keys() & self.history.retried.keys() or waiting)]
+        while waiting := self.history.waiting:
+            retries = waiting.keys() & self.history.requested
+            trial = waiting[min(retries) if retries else min(waiting)]
             if self._obeys_rule(trial.params):
                 return self._start(trial)
             self.record(Drop(trial.id))  # left by a run with another rule
@@ -190,6 +190,8 @@ class Study:
         With `replace`, it corrects the result of a trial that has finished.
         """
         trial = self._find(trial, unless=() if checks.flag("replace", replace) else FINISHED)
+        if replace:
+            trial = self.history.trials[trial.id]  # the result, and not a retry of it
         fields = self._timing(trial, trial.ended if ended is None else ended)
         if trial.state in FINISHED:
             fields["corrects"] = True
@@ -228,7 +230,7 @@ class Study:
     def is_hopeless(self, trial_id: int) -> bool:
         """Whether the steps so far say that a running trial should end."""
         # A retry runs in full, since the user has asked for its result.
-        return trial_id not in self.history.retried and self.search.is_hopeless(trial_id)
+        return trial_id not in self.history.requested and self.search.is_hopeless(trial_id)
 
     def prune(
         self, trial: Trial | int, *, ended: float | None = None, command: str | None = None
@@ -294,7 +296,7 @@ class Study:
         """For a noisy objective, whose best observed trial was partly lucky."""
         best = self.best
         params = (self._model().recommend(self.search) or best).params
-        return Recommendation(dict(params), *self.predict(params))
+        return Recommendation(self.space.nest(params), *self.predict(params))
 
     def to_dataframe(self) -> Any:
         """A pandas frame with a row per trial, and `params.NAME` and `metrics.NAME` columns."""
@@ -332,7 +334,7 @@ class Study:
 
     def _obeys_rule(self, params: Params) -> bool:
         valid = self.recorder.valid
-        return valid is None or checks.obeys(valid, self.space.check(params))
+        return valid is None or obeys_rule(self.space, valid, params)
 
     def _model(self) -> BayesSampler:
         if not self.space.searched:
@@ -352,7 +354,10 @@ class Study:
         return self.history.next_id
 
     def _set(self, trial_id: int, params: Params, state: State, **fields: Any) -> Trial:
-        self.record(Record(trial_id, state, self.space.store(params), self.clock(), **fields))
+        # The space cannot store a choice that it has lost. The history keeps the trial's params.
+        is_lost = self.history.is_outside_space(trial_id) and not self.space.contains(params)
+        searched = {} if is_lost else self.space.store(params)
+        self.record(Record(trial_id, state, searched, self.clock(), **fields))
         return self.history.attempt(trial_id)
 
     def _result(self, trial_id: int, params: Params, value: object, **fields: Any) -> Trial:
@@ -361,7 +366,7 @@ class Study:
         if (error := not_finite(metrics, required)) is None:
             return self._set(trial_id, params, "done", metrics=metrics, **fields)
         if fields.get("imported"):
-            raise ValueError(error)
+            raise ValueError(f"{error}; to withdraw an imported one, remove it from its source")
         others = {name: item for name, item in metrics.items() if name not in required}
         fields |= {"metrics": others, "error": error, "cause": Cause("not_finite", error)}
         return self._set(trial_id, params, "failed", **fields)
@@ -385,6 +390,8 @@ class Study:
         return trial
 
     def _same_point(self, given: Trial, trial: Trial) -> bool:
+        if given is trial or self.history.is_outside_space(trial.id):
+            return True
         try:
             return self.space.key(given.params) == self.space.key(trial.params)
         except (KeyError, ValueError):
@@ -396,7 +403,7 @@ def checked_for_queue(
 ) -> Params:
     """Whole params, from some that the user wants tried."""
     checked = space.check(space.complete(params))
-    if valid is not None and not checks.obeys(valid, space.check(checked)):
+    if valid is not None and not obeys_rule(space, valid, checked):
         raise ValueError(f"{checks.show(dict(params))} breaks the rule valid; change either")
     return checked
 

@@ -130,7 +130,7 @@ class WarmStart:
         others: _ByPoint = defaultdict(list)
         names = set(filter(self._was_called, set(history.sources.values())))
         for trial in history.trials.values():
-            if trial.state != "done" or not self._space.contains(trial.params):
+            if trial.state != "done" or history.is_outside_space(trial.id):
                 continue
             if history.sources.get(trial.id) in names:
                 own[self._point(trial.params)].append(trial)

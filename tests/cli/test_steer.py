@@ -102,12 +102,11 @@ def test_retry_failed_takes_just_the_failures(run, monkeypatch):
 def test_a_bad_command_changes_nothing(run, arguments, message):
     run(1, trials=1)
     assert message in cli(arguments[0], "s", *arguments[1:], expect=2)
-    assert not list(Path("s").glob("inbox/*"))
+    assert not list(Path("s").glob("inbox/*.command"))
 
 
 def test_a_file_that_holds_no_command_harms_no_run(run):
     run(1, trials=1)
-    Path("s/inbox").mkdir()
     junk = [b"\xff", b"{}", b'{"type":"enqueue","params":{"x":{"python":[]}}}', b"[" * 10**5]
     junk += [b'{"type":"set","limits":{"callback":"os:abort"}}']
     for number, text in enumerate(junk):
@@ -170,3 +169,31 @@ def test_a_writer_on_another_host_is_live_whatever_this_clock_says(monkeypatch):
         left_behind = Path("s/writer.lock").read_bytes()
     Path("s/writer.lock").write_bytes(left_behind)
     assert Claim(Path("s")).writer() is None
+
+
+def test_a_retry_runs_though_the_target_is_met(run):
+    assert states(run(5, enqueue=[{"x": 0.25}])) == ["done", "failed", "done"]
+    cli("retry", "s", 1)
+    seen = []
+    assert run(5, target=9, callback=seen.append).stop_reason == "target"
+    assert [trial.id for trial in seen] == [1]
+
+
+def test_a_retry_that_was_asked_by_hand_adds_nothing_to_a_budget(run):
+    run(5)
+    cli("retry", "s", 0)
+    cli("ask", "s")
+    assert len(run(5).trials) == 3
+    cli("tell", "s", 0, 1)
+    assert parbo.load("s").best.value == 1
+
+
+def test_stopping_a_retry_leaves_the_old_result(run):
+    with parbo.Study(SPACE, path="s") as study:
+        study.report(study.ask(), 1, 4)
+        study.prune(0)
+    cli("retry", "s", 0)
+    cli("ask", "s")
+    cli("stop", "s", "--trial", 0)
+    study = run(5, trials=1)
+    assert (study.trials[0].value, study.curve(0), study.history.retried) == (4, [(1, 4)], {})

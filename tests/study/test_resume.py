@@ -256,7 +256,7 @@ def test_the_time_after_a_kill_is_not_charged():
 def test_a_dead_attempts_curve_leaves_the_live_search():
     study = Study(PLANE, seed=0, max_step=10)
     trial = study.ask()
-    study.record_steps(trial.id, [(1, 9), (5, 8)])
+    study.record_steps(trial.id, [(1, 9)])
     stale = study.search
     study.requeue(trial)
     study.record_steps(study.ask().id, [(1, 2)])
@@ -280,3 +280,72 @@ def test_a_finished_budget_after_a_failed_run_still_needs_ray(monkeypatch):
     with pytest.raises(ConnectionError):
         run(objective, trials=3, workers=2)
     assert run(objective, trials=2, workers=2).stop_reason == "trials"
+
+
+def test_after_a_parameter_is_fixed_only_results_at_its_value_count():
+    def objective(params):
+        return params["x"] / (params["size"] < 128)
+
+    searched = {"x": Float(0, 1), "size": Choice([16, 128])}
+    before = run(objective, searched, trials=8, sampler="random", valid=bool)
+    failed = [trial.id for trial in before.trials if trial.state == "failed"]
+    after = run(objective, searched | {"size": 64}, trials=8, allow_changes=True, valid=bool)
+    for study in (after, parbo.load("s")):
+        assert [t.id for t in study.trials if study.history.may_lead(t)] == failed != []
+        assert (study.best.params["size"], len(study.search.losses)) == (64, len(failed))
+
+
+def test_failures_outside_a_narrowed_space_never_run_again():
+    def objective(params):
+        return 1 / (params["c"] == "a")
+
+    def stop(trial):
+        if trial.id == 3:
+            raise parbo.Stop
+
+    points = [{"x": x / 4, "c": c} for x, c in enumerate("abbb")]
+    space = {"x": Float(0, 1), "c": Choice(["a", "b"])}
+    run(objective, space, trials=9, enqueue=points, callback=stop)
+    study = run(objective, space | {"c": Choice(["a"])}, trials=6)
+    assert states(study) == ["done", "failed", "failed", "failed", "done", "done"]
+
+
+def test_a_trial_that_was_asked_by_hand_keeps_its_params_when_the_space_changes():
+    with Study(PLANE | {"c": Choice(["a", "b"])}, path="s") as study:
+        study.enqueue({"x": -1, "y": 0, "c": "b"})
+        asked = study.ask()
+    with Study({"x": Float(0, 1), "y": 0.5, "c": Choice(["a"])}, path="s") as study:
+        study.ask()
+        assert study.tell(asked, 1).params == asked.params
+        assert study.tell(asked.id, 2, replace=True).params == asked.params
+        assert (study.front, parbo.load("s").trials) == ([], study.trials)
+
+
+def test_an_added_default_can_be_mended_until_a_trial_has_run_with_it():
+    run(trials=2)
+    for default in (9, 1):
+        study = run(space=PLANE | {"k": parbo.Int(1, 9, default=default)}, trials=2)
+        assert [trial.params["k"] for trial in study.trials[:2]] == [default] * 2
+
+
+def test_patience_does_not_count_results_that_are_excluded():
+    run(space=PLANE | {"x": Float(-1, 0)}, patience=3)
+    assert run(space=PLANE | {"x": Float(0.5, 1)}, patience=3).best.params["x"] >= 0.5
+
+
+def test_a_version_that_looks_like_an_old_digest_is_still_compared():
+    run(trials=2, objective_version="0123456789abcdef")
+    with pytest.raises(ValueError, match="objective_version has changed"):
+        run(trials=3, objective_version="v2")
+
+
+def test_an_outage_under_a_new_version_spends_no_budget():
+    run(trials=3)
+
+    def objective(params):
+        return len(Path("data").read_text())
+
+    with pytest.raises(parbo.RunFailed, match="FileNotFoundError"):
+        run(objective, trials=6, allow_changes=True)
+    Path("data").touch()
+    assert states(run(objective, trials=6)) == ["done"] * 6

@@ -175,3 +175,12 @@ def test_a_space_of_fixed_values_says_that_it_has_no_model():
     for question in (study.recommend, lambda: study.predict({})):
         with pytest.raises(ValueError, match="every parameter is fixed"):
             question()
+
+
+def test_nested_params_cannot_alter_the_study():
+    study = Study({"net": {"width": Float(0, 1)}})
+    trial = study.tell(study.ask(), 1)
+    with pytest.raises(TypeError, match="immutable"):
+        trial.params["net"].pop("width")
+    study.recommend().params["net"].pop("width")
+    assert study.best.params == {"net": {"width": 0.5}}
