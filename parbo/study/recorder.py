@@ -46,10 +46,11 @@ class Recorder:
         if self._search is not None and self._rewrites_the_past(event):
             self._search = None  # its tables can only grow, so it is built again
         history.apply(event)
-        if self._search is not None and isinstance(event, Record | Report):
-            # The search goes by a retried trial's old result, until there is a new one.
-            if event.id not in history.retried and not history.is_outside_space(event.id):
-                self._search.observe(history.trials[event.id])
+        if self._search is None or not isinstance(event, Record | Report):
+            return
+        # The search goes by a retried trial's old result, until there is a new one.
+        if event.id not in history.retried and not history.is_outside_space(event.id):
+            self._search.observe(history.trials[event.id])
 
     def _rewrites_the_past(self, event: Event) -> bool:
         history = self.history

@@ -17,7 +17,7 @@ from parbo.record.events import Drop, Event, Record, Report
 from parbo.record.history import History
 from parbo.record.results import Step, error_text, not_finite, read_metrics, read_step
 from parbo.record.trial import FINISHED, MOST_TRIALS, State, Trial
-from parbo.search.bayes import BayesSampler
+from parbo.search.estimates import Estimator
 from parbo.search.state import SearchState
 from parbo.space.space import Params, Space, SpaceLike
 from parbo.study.opening import UNKNOWN, Origin, obeys_rule, open_study, sampler_for
@@ -75,7 +75,8 @@ class Study:
         self.space, self.sampler = space, sampler_for(space, options)
         self.path = None if options.path is None else journal.check_path(options.path)
         self.clock: Callable[[], float] = time.time
-        self._predictor = BayesSampler(space, kernel=options.kernel)  # predicting alters no search
+        self._kernel = options.kernel
+        self._estimator: Estimator | None = None
         self._default = space.default_params()
         self._read_only = False
         self.recorder, source = open_study(space, options, self.sampler, origin, self.path)
@@ -288,14 +289,14 @@ class Study:
         goal = self.history.goal if goal is None else checks.one_of("goal", goal, signs)
         if not len(self.search.losses):
             raise ValueError("no trial in this space has a result yet; tell one before predicting")
-        losses = self._model().predict(self.search, checked, list(signs).index(goal))
+        losses = self._model().predict(checked, list(signs).index(goal))
         mean, *ends = (signs[goal] * loss for loss in losses)
         return Prediction(mean, min(ends), max(ends))
 
     def recommend(self) -> Recommendation:
         """For a noisy objective, whose best observed trial was partly lucky."""
         best = self.best
-        params = (self._model().recommend(self.search) or best).params
+        params = (self._model().recommend() or best).params
         return Recommendation(self.space.nest(params), *self.predict(params))
 
     def to_dataframe(self) -> Any:
@@ -317,7 +318,11 @@ class Study:
         """A copy can be read, but only the original writes to the folder."""
         if self.path is None:
             return vars(self)
-        return vars(self) | {"recorder": Recorder(self.history), "_read_only": True}
+        return vars(self) | {
+            "recorder": Recorder(self.history),
+            "_estimator": None,
+            "_read_only": True,
+        }
 
     def __repr__(self) -> str:
         best = self.history.best
@@ -336,10 +341,12 @@ class Study:
         valid = self.recorder.valid
         return valid is None or obeys_rule(self.space, valid, params)
 
-    def _model(self) -> BayesSampler:
+    def _model(self) -> Estimator:
         if not self.space.searched:
             raise ValueError("every parameter is fixed, so there is no model; see study.trials")
-        return self._predictor
+        if self._estimator is None or self._estimator.search is not self.search:
+            self._estimator = Estimator(self.search, self._kernel)
+        return self._estimator
 
     def _check_writable(self) -> None:
         if self._read_only:
