@@ -7,13 +7,11 @@ from typing import Any
 from parbo.record.events import Note
 from parbo.record.history import History
 from parbo.record.trial import Trial
-from parbo.space.parameters import Choice, Float
+from parbo.views.bounds import on_bounds
 from parbo.views.export import trial_data
 from parbo.views.failures import failures
 
 STATES = ("done", "pruned", "failed", "running", "waiting")
-
-_NEAR_BOUND = 0.01  # of a range
 
 
 def state(history: History, writer: str | None) -> str:
@@ -108,21 +106,6 @@ def gain_on_default(history: History) -> float | None:
     if best is None or default is None or default.state != "done":
         return None
     return history.loss(default.metrics[history.goal] - best.metrics[history.goal])
-
-
-def on_bounds(history: History) -> dict[str, str]:
-    """The parameters in which the best trial is at an end of the range: "lower" or "upper"."""
-    best, ends = history.best, {}
-    if best is None or not history.space.contains(best.params):
-        return {}
-    for name, kind in history.space.searched.items():
-        if name in best.params and kind.size > 2 and not isinstance(kind, Choice):
-            unit = kind.to_unit(best.params[name])
-            for end, edge in (("lower", 0.0), ("upper", 1.0)):
-                reach = _NEAR_BOUND if isinstance(kind, Float) else 0.0
-                if abs(unit - kind.to_unit(kind.from_unit(edge))) <= reach:
-                    ends[name] = end
-    return ends
 
 
 def status_data(history: History, writer: str | None, now: float) -> dict[str, Any]:

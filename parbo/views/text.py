@@ -14,6 +14,7 @@ from parbo.record.events import Note
 from parbo.record.history import History
 from parbo.record.trial import Trial
 from parbo.views import summary
+from parbo.views.bounds import on_bounds
 from parbo.views.failures import Failures, failures
 
 STOP_REASONS = {
@@ -194,8 +195,8 @@ def time_text(history: History, now: float | None) -> str:
 
 
 def bounds_text(history: History) -> str:
-    ends = [f"{name} is at its {end} bound" for name, end in summary.on_bounds(history).items()]
-    return f"{', '.join(ends)}; a wider range may hold better" if ends else ""
+    ends = " and ".join(f"the {end} bound of {name}" for name, end in on_bounds(history).items())
+    return f"the results point to a gain beyond {ends}; try a wider range" if ends else ""
 
 
 def status_text(history: History, writer: str | None, now: float) -> str:

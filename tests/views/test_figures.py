@@ -1,3 +1,5 @@
+from math import sin
+
 import pytest
 
 import parbo
@@ -45,6 +47,16 @@ def test_a_parameter_that_gets_trials_pruned_is_important():
     assert figures["importance"].layout.yaxis.ticktext == ("x", "y")
     assert max(trace(figures["effect.x"], "expected").y) < 7
     assert {trace.name for trace in figures["curves"].data} == {"done", "pruned", "best"}
+
+
+@pytest.mark.slow
+def test_the_page_says_when_the_results_cannot_tell_an_order():
+    def warning(objective, trials):
+        study = drive(parbo.Study(PLANE, sampler="random", seed=0), objective, trials)
+        return effects.sections(study.history)[0].warning
+
+    assert "cannot tell the order" in warning(lambda p: sin(9 * p["x"]) + sin(9 * p["y"]), 10)
+    assert warning(lambda p: 10 * p["x"] + p["y"], 30) == ""
 
 
 def test_the_time_between_runs_is_not_idle_time():

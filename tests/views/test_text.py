@@ -4,10 +4,9 @@ import pytest
 
 import parbo
 from parbo.record.events import Note, RunStart, Trust
-from parbo.views import summary
 from parbo.views.summary import status_data
 from parbo.views.text import status_text
-from tests.support import PLANE, QUIET
+from tests.support import PLANE, QUIET, drive
 
 ORIGIN = {"x": 0, "y": 0}
 
@@ -107,20 +106,12 @@ def test_a_live_run_shows_its_trials_nodes_jobs_and_hints_and_a_killed_one_runs_
     assert "running" not in text.replace("not running", "")
 
 
-def test_only_ends_of_real_ranges_are_bounds():
-    space = {
-        "low": parbo.Float(1e-4, 1, log=True),
-        "inside": parbo.Float(1e-4, 1, log=True),
-        "top": parbo.Int(1, 10, step=2),
-        "near": parbo.Int(1, 9),
-        "size": parbo.Ordinal([16, 32, 64]),
-        "switch": parbo.Int(0, 1),
-        "kind": parbo.Choice(["a", "b", "c"]),
-    }
-    study = parbo.Study(space)
-    study.add(dict(zip(space, [1.01e-4, 1e-3, 9, 8, 16, 1, "a"], strict=True)), 0)
-    assert summary.on_bounds(study.history) == {"low": "lower", "top": "upper", "size": "lower"}
-    assert "top is at its upper bound" in status(study)[0]
+def test_a_wider_range_is_advised_only_where_it_would_gain():
+    study = parbo.Study(PLANE, sampler="random", seed=0)
+    drive(study, lambda params: -params["x"], 30).add({"x": 1, "y": 1}, -1)
+    text, data = status(study)
+    assert data["on_bounds"] == {"x": "upper"}
+    assert "Note    the results point to a gain beyond the upper bound of x;" in text
 
 
 def test_users_text_cannot_steer_a_terminal(capsys):

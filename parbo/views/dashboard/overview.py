@@ -69,7 +69,7 @@ def _lead(history: History) -> dict[str, Any]:
     default = text.default_text(history)
     warnings = [*text.set_apart_texts(history), text.bounds_text(history)]
     if best is not None and history.standing(best).outdated:
-        warnings.insert(0, "The best is from an earlier version")
+        warnings.insert(0, "the best is from an earlier version")
     return {
         "title": title,
         "value": headline,
@@ -77,7 +77,7 @@ def _lead(history: History) -> dict[str, Any]:
         "rows": rows,
         "notes": [f"The default, {default}."] if default else [],
         "hints": text.trust_pairs(history),
-        "warnings": list(filter(None, warnings)),
+        "warnings": [f"{words[0].upper()}{words[1:]}." for words in warnings if words],
     }
 
 

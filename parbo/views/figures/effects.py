@@ -25,6 +25,7 @@ _LEAST_AGREEMENT = 0.5  # a rank correlation; below it, a third of all pairs are
 _FEWEST_FOR_MAP = 4  # values; a parameter with fewer says all in its curve
 _CURVE_POINTS = 41  # enough to look smooth
 # As much as fits in a small figure, and as many figures as fit on a screen.
+_MOST_NAMED = 6
 _MOST_BARS = 20
 _MOST_TICKS = 12
 _MOST_CURVES = 12
@@ -98,14 +99,37 @@ def _section(history: History, goal: str, trials: list[Trial]) -> Section:
     section.figures = {figure_name(history, kind, goal): f for kind, f in figures.items()}
     section.text = (
         "Importance is a parameter's share of the variation across the space. The map and the "
-        "curves show what the model expects around the best trial, with 95% bands; dots are trials."
+        "curves show what the model expects around the best trial; dots are trials. Whiskers and "
+        "bands are 95% intervals."
     )
+    section.warning = _doubts(analysis)
+    return section
+
+
+def _doubts(analysis: Analysis) -> str:
+    """What the results cannot tell, in words."""
+    doubts = []
+    if analysis.unsure:
+        # Neighbouring pairs join into runs: (a, b) and (b, c) leave a, b and c in any order.
+        runs: list[list[str]] = []
+        for first, second in analysis.unsure:
+            if not runs or runs[-1][-1] != first:
+                runs.append([first])
+            runs[-1].append(second)
+        among = ", nor of ".join(text.printable(_joined(run)) for run in runs)
+        doubts.append(f"The results cannot tell the order of importance of {among}.")
     if analysis.agreement < _LEAST_AGREEMENT:
-        section.warning = (
-            "Take these as rough: the model ranks trials that it has not seen poorly (rank "
+        doubts.append(
+            "Take these figures as rough: the model ranks trials that it has not seen poorly (rank "
             f"correlation {analysis.agreement:.2f}). The results may be too few, or mostly noise."
         )
-    return section
+    return " ".join(doubts)
+
+
+def _joined(names: list[str]) -> str:
+    if len(names) > _MOST_NAMED:
+        names = [*names[: _MOST_NAMED - 1], f"{len(names) - _MOST_NAMED + 1} others"]
+    return f"{', '.join(names[:-1])} and {names[-1]}"
 
 
 class _Drawing:
