@@ -183,7 +183,7 @@ class _Drawing:
 
         seen = dots(self._seen(name), color=style.GREY, size=5, opacity=0.45)
         traces = [seen, *traces, dots([anchor], **style.BEST)]
-        results = [trial.metrics[self._goal] for trial in self._analysis.spread]
+        results = [trial.metrics[self._goal] for trial in (anchor, *self._analysis.spread)]
         up = style.value_axis(self._goal, self._sign, results)
         return style.figure(traces, _axis(name, kind), up, _HEIGHT, showlegend=False)
 

@@ -18,7 +18,7 @@ function makeAxis(column, index, rows) {
   if (!places.length) return null;
   const low = column.values ? -0.5 : places.reduce((a, b) => Math.min(a, b));
   const high = column.values ? column.values.length - 0.5 : places.reduce((a, b) => Math.max(a, b));
-  const isLog = low > 0 && (column.is_log || (column.role === "goal" && high > 100 * low));
+  const isLog = low > 0 && (column.is_log || (column.role === "goal" && high > 10 * low));
   const [warp, unwarp] = isLog ? [Math.log10, (x) => 10 ** x] : [(x) => x, (x) => x];
   const span = warp(high) - warp(low);
   // Enough digits to tell a hundredth of the axis, also where it runs from 0.991 to 0.992.
