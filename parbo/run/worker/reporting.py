@@ -18,8 +18,8 @@ _MOST_SECONDS = 1.0
 _MOST_GROWTH = 1.15
 
 _STEPS_START_AGAIN = (
-    "the objective reports a step that is not above its last one, and such reports are dropped, so "
-    "early stopping sees only the first fold or phase; report the mean over the folds at each "
+    "the objective's steps start again, which replaces what it had reported from there on, so "
+    "early stopping may compare one fold with another; report the mean over the folds at each "
     "step, or the mean so far with the fold's number as the step"
 )
 

@@ -51,7 +51,7 @@ def test_lightning_spawns_its_ranks_and_is_told_not_to_start_the_script_again(wr
     assert 'use strategy="ddp_spawn"' in error
     assert (metrics["dtype"], steps) == ("torch.float64", [1, 2])
     assert metrics["draw"] != first_draw
-    assert "first fold" not in err
+    assert "steps start again" not in err
 
 
 def test_ray_data_works_while_trials_would_hold_every_cpu(write, python):

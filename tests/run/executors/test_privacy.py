@@ -38,6 +38,15 @@ print(json.dumps([study.best.metrics, before, dict(os.environ)]))
 LOOPBACK = re.compile(r"(::ffff:)?127\.\d+\.\d+\.\d+|::1")
 
 
+def only_tries_a_port(trace, index):
+    """Ray 2.52 finds free ports by binding to every interface, but never listens on that socket."""
+    if not (bound := re.match(r'(\d+) +bind\((\d+),.*"0\.0\.0\.0"', trace[index])):
+        return False
+    same_socket = re.compile(rf"{bound[1]} +(\w+)\({bound[2]},")
+    later = (call[1] for line in trace[index + 1 :] if (call := same_socket.match(line)))
+    return next(later, None) != "listen"
+
+
 @pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
 @pytest.mark.extended
 @pytest.mark.parametrize("launcher", ["python", "uv run"])
@@ -46,7 +55,7 @@ def test_a_local_run_is_private(launcher, write, python, tmp_path):
     write(".gitignore", "ignored.txt")
     write("ignored.txt", "data")
     (tmp_path / "home").mkdir()
-    calls = "trace=bind,connect,sendto,sendmsg,sendmmsg,execve"
+    calls = "trace=bind,listen,connect,sendto,sendmsg,sendmmsg,execve"
     prefix = ["strace", "-f", "--seccomp-bpf", "-s", "5000", "-e", calls, "-o", "trace"]
     if launcher == "uv run":
         prefix += [uv.find_uv_bin(), "run", "--no-sync", "--offline", "--no-cache"]
@@ -55,7 +64,11 @@ def test_a_local_run_is_private(launcher, write, python, tmp_path):
     metrics, before, after = json.loads(out)
 
     trace = Path("trace").read_text(errors="replace").splitlines()
-    addressed = [line for line in trace if re.search(r"sa_family=AF_INET", line)]
+    addressed = [
+        line
+        for index, line in enumerate(trace)
+        if "sa_family=AF_INET" in line and not only_tries_a_port(trace, index)
+    ]
     assert {"bind", "connect"} <= {re.search(r"(\w+)\(", line)[1] for line in addressed}
     hosts = {line: re.search(r'(inet_addr\(|AF_INET6, )"([^"]+)"', line)[2] for line in addressed}
     assert [line for line, host in hosts.items() if not LOOPBACK.fullmatch(host)] == []

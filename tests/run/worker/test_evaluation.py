@@ -34,7 +34,7 @@ def test_a_bad_result_has_its_kind(result, kind):
 )
 def test_steps_that_start_again_give_a_warning(steps, warns):
     outcome = evaluate(lambda: len([parbo.report(step, 1) for step in steps]))
-    assert ("first fold" in outcome.warning) == warns
+    assert ("steps start again" in outcome.warning) == warns
 
 
 def test_a_model_that_refers_to_itself_is_freed():

@@ -131,6 +131,7 @@ def private_ray(needs: Mapping[str, float], workers: int | None) -> Iterator[Non
             "RAY_AUTH_TOKEN": None,
             "RAY_AUTH_TOKEN_PATH": str(folder / "token"),
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name: loopback only
+            "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",  # as in 2.61; 2.52 warns unless it is set
             "RAY_USAGE_STATS_ENABLED": "0",
             "PYTHONBREAKPOINT": os.environ.get("PYTHONBREAKPOINT"),  # so that it is put back
             scratch.PARENT: str(folder),
