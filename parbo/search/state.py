@@ -73,7 +73,7 @@ class SearchState:
         self._running: dict[int, Array] = {}
         self._contenders: Mask = np.zeros(0, dtype=bool)
         for trial in history.trials.values():
-            if self.space.contains(trial.params):
+            if self.space.contains(trial.params) and not history.is_outside_space(trial.id):
                 self.observe(trial)
 
     @property
