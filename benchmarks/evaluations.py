@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+
 import numpy as np
 
 from benchmarks.measures import (
@@ -14,33 +16,44 @@ from benchmarks.measures import (
     speedup,
     typical,
 )
-from benchmarks.problems import bbob, held_out_functions, held_out_tables
+from benchmarks.problems import Problem, bbob, held_out_functions, held_out_tables
 from benchmarks.simulation import curves
 
-SEEDS = {"parbo": 16, "optuna-gp": 4, "optuna-tpe": 8, "random": 32}
+PEERS = ("optuna-gp", "optuna-tpe", "random")
+SEEDS = {"parbo": 8, "optuna-tpe": 6, "random": 32}
+GP_SEEDS = {30: 4, 100: 2}  # by budget, as Optuna's GP is slow
 BUDGETS = (30, 100)
-LONG_SEEDS = {"parbo": 3, "cma": 12}
+LONG_SEEDS = {"parbo": 2, "cma": 8}
 LONG_FUNCTIONS = (6, 9, 13, 18, 22)
+
+
+def cold_curves(problem: Problem, name: str, budget: int = 100) -> np.ndarray:
+    """A contestant's curves with no hints."""
+    if name == "optuna-gp":
+        return curves(problem, name, GP_SEEDS[budget], budget)
+    return curves(problem, name, SEEDS[name])[:, :budget]
 
 
 def evaluations() -> None:
     """Speed-ups against Optuna's GP and TPE and random search."""
     tables = held_out_tables()
     problems = tables + held_out_functions()
-    runs = [{name: curves(p, name, seeds) for name, seeds in SEEDS.items()} for p in problems]
-    columns = [(peer, budget) for peer in SEEDS if peer != "parbo" for budget in BUDGETS]
-    rows = [
-        [p.name, *(f"{speedup(run['parbo'][:, :n], run[peer][:, :n]):.2f}x" for peer, n in columns)]
-        for p, run in zip(problems, runs, strict=True)
-    ]
-    for label, part in (("**Real tasks**", runs[: len(tables)]), ("**All**", runs)):
-        cells = (overall([(run["parbo"], run[peer]) for run in part], n) for peer, n in columns)
-        rows.append([label, *cells])
-    print_table(["Problem", *(f"{LABELS[peer]}, at {n}" for peer, n in columns)], rows)
+    columns = []
+    for peer, budget in itertools.product(PEERS, BUDGETS):
+        pairs = [[cold_curves(p, name, budget) for name in ("parbo", peer)] for p in problems]
+        cells = [f"{speedup(*pair):.2f}x" for pair in pairs]
+        columns.append([*cells, overall(pairs[: len(tables)]), overall(pairs)])
+    header = [f"{LABELS[peer]}, at {budget}" for peer in PEERS for budget in BUDGETS]
+    names = [*(problem.name for problem in problems), "**Real tasks**", "**All**"]
+    print_table(["Problem", *header], zip(names, *columns, strict=True))
+    _plot(problems)
 
+
+def _plot(problems: list[Problem]) -> None:
     page, panels = figure(5, 3, (10, 11))
-    for panel, problem, run in zip(panels, problems, runs, strict=False):
-        for name, losses in run.items():
+    for panel, problem in zip(panels, problems, strict=False):
+        for name in ("parbo", *PEERS):
+            losses = cold_curves(problem, name)
             counts = np.arange(1, losses.shape[1] + 1)[9:]
             panel.plot(counts, typical(losses)[9:], color=COLOURS[name], label=LABELS[name])
             quartiles = np.quantile(losses, [0.25, 0.75], axis=0)[:, 9:]
@@ -72,11 +85,10 @@ def batch_methods() -> None:
     methods = {
         "Local penalization": "local_penalization",
         "Constant liar, belief": {"lie": "belief"},
-        "Constant liar, worst": {"lie": "worst"},
     }
-    default = [curves(problem, "parbo", SEEDS["parbo"]) for problem in problems]
+    default = [cold_curves(problem, "parbo") for problem in problems]
     rows = []
     for label, method in methods.items():
-        runs = [curves(problem, "parbo", 4, batch_method=method) for problem in problems]
+        runs = [curves(problem, "parbo", 3, batch_method=method) for problem in problems]
         rows.append([label, overall(zip(runs, default, strict=True))])
     print_table(["Method", "Against the default"], rows)

@@ -11,13 +11,13 @@ from functools import partial
 import numpy as np
 
 from benchmarks.contestants import Parbo
-from benchmarks.evaluations import SEEDS as COLD_SEEDS
+from benchmarks.evaluations import cold_curves
 from benchmarks.measures import over_seeds, overall, print_table, spread
 from benchmarks.problems import Params, Problem, Run, bbob, held_out_tables, recorded_runs, table
 from benchmarks.simulation import WORKERS, best_so_far, by_end, curves, drive, play, race
 from parbo import Choice, Float
 
-SEEDS = 6
+SEEDS = 4
 _TASKS = ("mlp-phoneme", "mlp-segment", "fcnet-parkinsons_telemonitoring")
 
 
@@ -167,7 +167,7 @@ def warm_start() -> None:
     pairs = [
         (
             over_seeds("parbo", f"{p.name}-warm", SEEDS, partial(_after_warm_start, p)),
-            curves(p, "parbo", COLD_SEEDS["parbo"]),
+            cold_curves(p, "parbo"),
         )
         for p in held_out_tables()
     ]

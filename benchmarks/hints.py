@@ -12,17 +12,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.evaluations import BUDGETS, SEEDS
+from benchmarks.evaluations import BUDGETS, cold_curves
 from benchmarks.measures import kept, over_seeds, overall, print_table
 from benchmarks.problems import FAMILIES, Params, Problem, held_out_tables, table
-from benchmarks.simulation import best_so_far, curves, play
+from benchmarks.simulation import best_so_far, play
 from benchmarks.trained import trained
 from parbo import Int
 
 Results = Sequence[tuple[Params, float]]
 
 # Seeds and evaluations. Optuna's GP is too slow to go further with every kind of hint.
-RUNS = {"parbo": (8, 100), "optuna-gp": (5, 30), "optuna-tpe": (5, 100)}
+RUNS = {"parbo": (4, 100), "optuna-gp": (3, 30), "optuna-tpe": (4, 100)}
 
 
 class Hint(NamedTuple):
@@ -108,7 +108,7 @@ def hints() -> None:
     for label, hint in HINTS.items():
         problems = problems_for(hint)
         ours = [hinted_curves(problem, "parbo", hint) for problem in problems]
-        cold = [curves(problem, "parbo", SEEDS["parbo"]) for problem in problems]
+        cold = [cold_curves(problem, "parbo") for problem in problems]
         cells = [overall(zip(ours, cold, strict=True), budget) for budget in BUDGETS]
         for peer, budget in (("optuna-gp", 30), ("optuna-tpe", 30), ("optuna-tpe", 100)):
             if hint.misleads:

@@ -60,7 +60,7 @@ def hypervolume(problem: Problem, reference: list[float], sampler: str, seed: in
 
 def several_goals() -> None:
     """Hypervolume with two and three goals."""
-    seeds = {"parbo": 6, "optuna-gp": 3, "optuna-tpe": 6, "random": 16}
+    seeds = {"parbo": 4, "optuna-gp": 2, "optuna-tpe": 4, "random": 16}
 
     def cell(problem: Problem, reference: list[float], sampler: str) -> str:
         measure = partial(hypervolume, problem, reference, sampler)
