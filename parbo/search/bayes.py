@@ -11,7 +11,6 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from parbo import checks
-from parbo.record.trial import Trial
 from parbo.search.gp import settings
 from parbo.search.gp.layout import Array, Layout
 from parbo.search.gp.maximiser import Maximiser
@@ -25,14 +24,15 @@ if TYPE_CHECKING:
 
 _DEFAULT_INITIAL = 5  # few, since with several workers the design goes on until a result is in
 _LEADERS = 10  # the best points, near which candidates are drawn
+_HINTED_LEADERS = 2  # so that a hint that is given in mid-study still has its region searched
+_MOST_TO_RANK = 2_000  # recent results from which leaders are taken, while none is feasible
+
 # Shares of the proposals. The others search the whole space, for a better basin.
 _SHARE_OF_BOX = 0.3
 _SHARE_OF_TURNED = 0.7
 _SHARE_OF_CLOUD = 0.4  # beside the box, where the objective is too rough for a turned region
 _CLOUD_DRAWS = 64  # enough that some are valid, untried and likely to succeed
-_MOST_TO_RANK = 2_000  # results that the model is asked about at once
-_MODEL_WEIGHT = 4  # in a recommendation, as this many of a point's own results
-_HINTED_LEADERS = 2  # so that a hint that is given in mid-study still has its region searched
+
 # The design's first points keep to the middle of each range, as its ends are often terrible.
 _INNER_TRIALS = 10
 _INNER_SHARE = 0.7
@@ -90,37 +90,6 @@ class BayesSampler:
                 points = self._from_hints(search) if is_starting else self._ranked(search)
         allowed = filter(search.is_allowed, map(search.space.decode, points))
         return next(allowed, None) or RandomSampler().propose(search)
-
-    def predict(self, search: SearchState, params: Params, goal: int) -> list[float]:
-        """The estimated loss, and the ends of its 95% interval."""
-        with _blas().limit(limits=1):
-            gp = self._estimator(search, goal)
-            mean, deviation = gp.posterior.predict(np.array([search.space.encode(params)]))
-            losses: list[float] = gp.warp.undo(mean + deviation * [0, -1.96, 1.96]).tolist()
-            return losses
-
-    def recommend(self, search: SearchState) -> Trial | None:
-        """The feasible point whose loss is likeliest to be low.
-
-        Part of what the GP takes for noise belongs to the point, so its own results count extra.
-        """
-        rows = np.flatnonzero(search.contenders)
-        if not len(rows):
-            return None
-        _, point, counts = np.unique(search.points, axis=0, return_inverse=True, return_counts=True)
-        rows = rows[np.argsort(search.losses[rows])[:_MOST_TO_RANK]]
-        with _blas().limit(limits=1):
-            gp = self._estimator(search, 0)
-            mean, deviation = gp.posterior.predict(search.points[rows])
-        own = np.bincount(point, gp.warp.apply(search.losses))[point[rows]]
-        blend = (own + _MODEL_WEIGHT * mean) / (counts[point[rows]] + _MODEL_WEIGHT)
-        return search.result_trial(rows[np.argmin(blend + 0.5 * deviation)])
-
-    def _estimator(self, search: SearchState, goal: int) -> Any:
-        from parbo.search.gp.model import Observations, Surrogate
-
-        data = search.points, search.results.values(goal), search.contenders
-        return Surrogate(self._layout, self._kernel).update(Observations(*data))
 
     def _is_starting(self, search: SearchState) -> bool:
         """Whether it is too early for a model."""

@@ -184,7 +184,8 @@ def _credit(expected: Array, losses: Array) -> float:
 
 def _default_point(space: Space) -> Array:
     """NaN for a parameter without a default."""
-    units = {name: space.searched[name].to_unit(value) for name, value in space.defaults.items()}
+    defaults: dict[str, Any] = space.defaults
+    units = {name: space.searched[name].to_unit(value) for name, value in defaults.items()}
     return np.array([units.get(name, math.nan) for name in space.searched])
 
 

@@ -29,7 +29,8 @@ def weighted_centre(best_first: Array) -> Array:
 
 def least_deviations(layout: Layout) -> Array:
     """For a continuous column it only keeps a division safe."""
-    return _LEAST_SPREAD * layout.cell + 1e-10
+    deviations: Array = _LEAST_SPREAD * layout.cell + 1e-10
+    return deviations
 
 
 class Cloud:

@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 
 from parbo.search.gp.covariance import WithTrends
 from parbo.search.gp.fit import Hyperparameters
-from parbo.search.gp.layout import Array, Layout
-from parbo.search.gp.layout import Mask as Mask
+from parbo.search.gp.layout import Array, Layout, Mask
 from parbo.search.gp.posterior import Factor, Posterior
 from parbo.search.gp.settings import KernelLike
 from parbo.search.gp.warp import STRAIGHT, Warp, best_offset
