@@ -135,7 +135,7 @@ function setTrouble(trouble) {
 
 async function refresh() {
   // A large study takes its server a while to read, which is no sign of trouble.
-  const patience = Math.max(PATIENCE_MS, 3000 * study.seconds_to_read);
+  const patience = Math.max(PATIENCE_MS, 2000 * study.seconds_to_read);
   const alarm = setTimeout(setTrouble, patience, "its server does not answer.");
   try {
     const response = await ask("data.json", { "If-None-Match": contact.tag });
@@ -155,9 +155,9 @@ async function refresh() {
 async function poll() {
   const began = performance.now();
   if (!document.hidden) await refresh();
-  // A large study is asked less often, so that watching it takes little from running it.
+  // A study that is slow to read is asked less often, so that watching leaves time for running.
   const cost = Math.min(performance.now() - began, 1000 * study.seconds_to_read);
-  setTimeout(poll, Math.max(POLL_MS, 5 * cost));
+  setTimeout(poll, Math.max(POLL_MS, 2 * cost));
 }
 
 draw();
