@@ -115,7 +115,7 @@ class SearchState:
         stride = math.ceil(len(rows) / _MOST_OF_FRONT)
         start = len(self.results) % stride  # it moves, so that no gap stays open for long
         spread = np.argsort(losses[:, 0])[start::stride]
-        return rows[np.concatenate([spread, losses.argmin(axis=0)])]
+        return np.concatenate([rows[spread], rows[losses.argmin(axis=0)]])
 
     def model_data(self, index: int) -> tuple[Array, Array, Mask]:
         """Points, their values of a goal or constrained metric, and which may be the answer.
@@ -186,20 +186,23 @@ class SearchState:
         if invalid and (gave_up or not any(self.is_valid(t.params) for t in self.trials)):
             raise ValueError(
                 f"valid accepts no point of the {invalid:,} that were drawn; loosen it, narrow "
-                "the space around what it accepts, or enqueue a valid point to search on from. "
+                "the space around what it accepts, or give defaults that it accepts. "
                 "For shares that must sum to one, drop the rule: search a weight for each, and "
                 "divide the weights by their sum in the objective"
             )
         raise SpaceExhausted(f"no point is left to propose, after {self.taken} trials")
 
     def walk_from_valid(self) -> Iterator[Params]:
-        """Valid params for a rule so tight that uniform draws miss it. None if no trial is valid.
+        """Valid params for a rule so tight that uniform draws miss it.
 
-        Each is the end of a random walk from a valid trial. A move changes one parameter, and is
-        taken back if the rule refuses it.
+        Each is the end of a random walk from a valid trial, or else from the defaults or the
+        centre. A move changes one parameter, and is taken back if the rule refuses it.
         """
         tried = self.rng.permutation(np.vstack([self.failures.points, self.running]))
-        point = next(filter(self.is_valid_point, tried), None)
+        defaults = self.space.default_params()
+        centre = np.full(len(self.space.searched), 0.5)
+        first = centre if defaults is None else np.array(self.space.encode(defaults), dtype=float)
+        point = next(filter(self.is_valid_point, [*tried, first]), None)
         if point is None:
             return
         for _ in range(_MOST_WALKS):

@@ -3,9 +3,9 @@ import itertools
 import numpy as np
 import pytest
 
-from parbo import Float, Int, Study
+from parbo import Float, Int, Study, minimize
 from parbo.search import state
-from tests.support import PLANE, drive
+from tests.support import PLANE, QUIET, drive
 
 
 def is_ordered(params):
@@ -19,6 +19,17 @@ def test_the_search_goes_on_from_the_valid_points_of_a_tight_rule(kind):
     drive(study, lambda params: sum(params.values()), 10)
     assert all(is_ordered(trial.params) for trial in study.trials)
     assert study.best.value < 0.8 * study.trials[0].value
+
+
+@pytest.mark.slow
+def test_valid_defaults_are_enough_to_start_from():
+    space = {f"x{index}": Float(0, 1, default=index / 12) for index in range(12)}
+
+    def rises(params):
+        return all(a < b for a, b in itertools.pairwise(params.values()))
+
+    study = minimize(lambda params: params["x5"], space, valid=rises, trials=3, **QUIET)
+    assert [rises(trial.params) for trial in study.trials] == [True] * 3
 
 
 @pytest.mark.slow

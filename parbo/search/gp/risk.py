@@ -31,6 +31,8 @@ _WALL = 1e12  # per unit of chance above the limit; no expected gain outweighs i
 
 
 class _Fit(NamedTuple):
+    """The GP for one share of luck."""
+
     luck: float
     log_evidence: float
     weights: Array  # K⁻¹y
@@ -44,7 +46,9 @@ class _Fit(NamedTuple):
         return cls(luck, -misfit - np.log(factor[0].diagonal()).sum(), weights)
 
     def chance(self, likeness: Array) -> Array:
-        return np.maximum(self.weights.sum() + (1 - self.luck) * likeness @ self.weights, 0.0)
+        """The posterior mean at points, from their likeness to each trial."""
+        mean: Array = self.weights.sum() + (1 - self.luck) * likeness @ self.weights
+        return mean.clip(0)
 
 
 class Risk:
@@ -90,11 +94,13 @@ class Risk:
             likeness = self._likeness(self._layout.inputs(points), self._relevance)
             strangeness = 1 - likeness[:, succeeded].max(axis=1, initial=0.0)
             chance = fit.chance(likeness) + caution * strangeness
-            return np.log1p(-chance.clip(max=0.99)) - _WALL * np.maximum(chance - limit, 0.0)
+            excess = np.maximum(chance - limit, 0.0)
+            return np.asarray(np.log1p(-chance.clip(max=0.99)) - _WALL * excess)
 
         return score
 
     def _likeness(self, inputs: Array, relevance: Array) -> Array:
+        """exp(−‖r·(x − x')‖) between each of `inputs` and each trial that is held."""
         scales = relevance[self._layout.input_columns]
         return np.exp(-np.sqrt(squared_distances(inputs * scales, self._inputs * scales)))
 
