@@ -40,6 +40,6 @@ def dashboard(folder: Path, output: Path | None, port: int) -> None:
         place = f"write {output}" if output else f"serve on port {port}"
         raise ValueError(f"cannot {place} ({error.strerror}); choose another") from None
     with server:
-        click.echo(f"http://127.0.0.1:{server.server_address[1]}/")
+        click.echo(server.url)
         click.echo("Open that in a browser; Ctrl-C ends the server.", err=True)
         server.serve_forever()

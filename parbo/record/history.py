@@ -284,7 +284,7 @@ class History:
             cause = cause_of_text(record.error)
         return Trial(
             id=record.id,
-            params=self._params.restore(record.params),
+            params=self._params.of(record),
             state=record.state,
             value=record.metrics.get(self.goal),
             metrics=FrozenDict(record.metrics),
@@ -325,17 +325,18 @@ class History:
             self.asked_by_hand.discard(trial.id)
         elif not self.runs.is_open and trial.id not in self.running:
             self.asked_by_hand.add(trial.id)
-        for state, queue in (("waiting", self.waiting), ("running", self.running)):
-            if trial.state == state:
-                queue[trial.id] = trial
-            else:
-                queue.pop(trial.id, None)
+        self.waiting.pop(trial.id, None)
+        self.running.pop(trial.id, None)
+        if trial.state == "waiting":
+            self.waiting[trial.id] = trial
+        elif trial.state == "running":
+            self.running[trial.id] = trial
 
     def _start_afresh(self, trial: Trial) -> None:
         self.folders.fresh_starts[trial.id] += 1
         current = self.folders.current(trial.id)
-        blank = self._trial_of(Record(trial.id, "waiting", {}, 0.0))
-        attempt = replace(blank, params=trial.params)
+        blank = dict.fromkeys(("value", "error", "cause", "started", "ended", "node"))
+        attempt = replace(trial, state="waiting", metrics=FrozenDict(), location=current, **blank)
         if trial.state not in ("done", "pruned"):
             self.curves.pop(trial.id, None)
             self._generations.pop(trial.id, None)

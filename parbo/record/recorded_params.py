@@ -6,8 +6,8 @@ from functools import reduce
 from operator import getitem
 from typing import Any
 
-from parbo.record.events import Definition
-from parbo.record.trial import FrozenDict
+from parbo.record.events import Definition, Record
+from parbo.record.trial import FINISHED, FrozenDict
 from parbo.space.regrouping import Rejoined, taken_apart
 from parbo.space.space import Params, Space
 
@@ -24,6 +24,7 @@ class RecordedParams:
 
     def follow(self, definition: Definition) -> None:
         """Take the fixed values for the records that come next."""
+        self._unfinished: dict[int, tuple[dict[str, Any], Params]] = {}
         tables = taken_apart(definition.space, self._latest)
         self._template = {name: table.get("fixed") for name, table in tables.items()}
         self._optional = [name for name, table in tables.items() if "when" in table]
@@ -32,7 +33,16 @@ class RecordedParams:
         self._rejoined = Rejoined(tables, self._space)
         self._ever_searched |= self._rejoined.once_searched
 
-    def restore(self, searched: dict[str, Any]) -> Params:
+    def of(self, record: Record) -> Params:
+        """A trial's records repeat its values, so they are restored once for all of them."""
+        searched, params = self._unfinished.pop(record.id, (None, {}))
+        if searched != record.params:
+            params = self._restore(record.params)
+        if record.state not in FINISHED:
+            self._unfinished[record.id] = record.params, params
+        return params
+
+    def _restore(self, searched: dict[str, Any]) -> Params:
         forms = self._template | searched  # the template also gives the order
         for name in self._optional:
             if name not in searched:

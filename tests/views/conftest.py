@@ -75,7 +75,6 @@ def serve():
 
     def serve(port=0):
         server = Server(port, Reader(Path("study").absolute()))
-        server.url = f"http://127.0.0.1:{server.server_address[1]}/"
         server.stop = lambda: (server.shutdown(), server.server_close())
         threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
         servers.append(server)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import secrets
 import zlib
 from contextlib import suppress
 from http import HTTPStatus
@@ -29,17 +30,22 @@ class Server(ThreadingTCPServer):
     def __init__(self, port: int, reader: Reader) -> None:
         self.reader = reader
         super().__init__(("127.0.0.1", port), _Handler)
+        # Where the system does not say whose a socket is, a secret in the address keeps others out.
+        self.root = "/" if _SOCKET_TABLES[0].exists() else f"/{secrets.token_urlsafe(16)}/"
+        self.url = f"http://127.0.0.1:{self.server_address[1]}{self.root}"
 
 
 class _Handler(BaseHTTPRequestHandler):
     server: Server
 
     def do_GET(self) -> None:
-        path = self.path.partition("?")[0]
+        path = "/" + self.path.partition("?")[0].removeprefix(self.server.root)
         if not _OWN_HOST.fullmatch(self.headers.get("Host", "")):
             self._send(HTTPStatus.FORBIDDEN, b"Open the dashboard as localhost.")
         elif _is_another_user(self.client_address[1], self.server.server_address[1]):
             self._send(HTTPStatus.FORBIDDEN, b"This dashboard is another user's.")
+        elif not self.path.startswith(self.server.root):
+            self._send(HTTPStatus.FORBIDDEN, b"Open the address that `parbo dashboard` printed.")
         elif path in ("/", "/data.json"):
             self._send_study(path)
         elif (named := _TRIAL.fullmatch(path)) and (

@@ -2,6 +2,8 @@ import http.client
 import json
 import os
 import subprocess
+import urllib.error
+import urllib.request
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -98,3 +100,14 @@ def test_the_page_is_never_written_over_the_journal():
     result = CliRunner().invoke(main, ["dashboard", "study", "-o", "study/journal.jsonl"])
     assert result.exit_code == 2
     assert parbo.load("study").trials == []
+
+
+def test_without_socket_tables_the_address_holds_a_secret(serve, monkeypatch):
+    monkeypatch.setattr("parbo.views.dashboard.server._SOCKET_TABLES", (Path("absent"),))
+    with parbo.Study(PLANE, path="study") as study:
+        study.ask()
+    server = serve()
+    for name in ("", "data.json", "trials/0.json"):
+        assert urllib.request.urlopen(server.url + name).status == 200
+        with pytest.raises(urllib.error.HTTPError, match="403"):
+            urllib.request.urlopen(server.url.replace(server.root, "/") + name)
