@@ -36,8 +36,8 @@ _MEMBER_ROWS = 4_000  # results times GPs: with many results, the draws differ l
 _FEWEST_MEMBERS, _MOST_MEMBERS = 6, 20
 _QUANTILES = 50  # of each GP, to stand for it in the mixture
 # The kernel is never quite right, and few results cannot show how. Deviations grow by the factor
-# 1 + this / results, which brings the coverage at 40 results from about 90% to 95%.
-_MISFIT = 6.0
+# 1 + this / results, which was chosen on noisy test functions at 30 and 40 results.
+_MISFIT = 4.0
 _OUTLIER = 2.0  # deviations beyond the worst result that the warp has seen; a worse one is cut
 _BATCH = 2_000  # results at a time, to bound the memory
 _JITTER = 1e-8  # a variance that keeps the matrices positive definite
