@@ -29,12 +29,11 @@ def parts_of(objective: object, *held: object) -> Parts:
 
 
 @contextmanager
-def own_changes(objective: object, *held: object, before: Parts | None = None) -> Iterator[None]:
+def own_changes(objective: object, *held: object, before: Parts) -> Iterator[None]:
     """Whatever changes inside this block, such as a log of calls, is no change to `parts_of`.
 
-    `before` is what `parts_of` gives now, if the caller has it already.
+    `before` is what `parts_of` gave just now.
     """
-    before = before or parts_of(objective, *held)
     try:
         yield
     finally:

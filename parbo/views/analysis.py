@@ -25,7 +25,7 @@ _FUNCTIONS = 40  # drawn from each GP of the model
 _PAIRS_OF_MEANS = 2048  # of points, shared among the parameters, at which a GP's mean is compared
 _PAIRS_OF_DRAWS = 256  # the same for its drawn functions, whose time is cubic in them
 # Where no trial has been, an effect's size comes from the GP's prior. This is the deviation of the
-# logarithm of a total that comes from there alone.
+# logarithm of a total that comes from there alone. It was chosen on functions with known shares.
 _PRIOR_ERROR = 0.8
 _NEGLIGIBLE = 0.01  # a share below this cannot be told from none
 _MINOR = 0.1  # the order of two shares that are surely below this is of no interest
@@ -45,8 +45,9 @@ class Analysis:
         self._space, self._sign = history.space, history.goals.signs[goal]
         points = np.array([self._space.encode(trial.params) for trial in trials], dtype=float)
         losses = self._sign * np.array([trial.metrics[goal] for trial in trials], dtype=float)
+        self._half_range = float(losses.max() / 2 - losses.min() / 2)
         # Undoing a warp's logarithm can turn a modest guess into one far beyond any result.
-        self._lowest, self._half_range = losses.min(), losses.max() / 2 - losses.min() / 2
+        self._ceiling = float(losses.max()) + 2 * self._half_range
         self._model = Ensemble(Layout.of(self._space), "matern52", points, losses)
         rows = self._model.anchors
         rows = rows[_is_apart(points[rows])][:_MOST_DOTS]
@@ -79,10 +80,6 @@ class Analysis:
         mean, *ends = self._sign * np.minimum(losses, self._ceiling)
         return np.array([mean, np.min(ends, axis=0), np.max(ends, axis=0)])
 
-    @property
-    def _ceiling(self) -> float:
-        return float(self._lowest + 4 * self._half_range)
-
     def _agreement(self, points: Array, losses: Array) -> float:
         held_out, folds = np.empty(len(points)), np.arange(len(points)) % _FOLDS
         for fold, member in zip(range(_FOLDS), self._model.members, strict=False):
@@ -112,8 +109,9 @@ class Analysis:
             totals[:, column] = of_mean.mean() + of_draws.mean(axis=1) - of_mean[:few].mean()
             known += of_mean.mean()
         totals = np.maximum(totals, 0.0)
+        # The share of the variation that is the GP's doubt, and not its mean.
         unknown = max(1 - known / (totals.mean(axis=0).sum() or 1.0), 0.0)
-        return totals * np.exp(_PRIOR_ERROR * unknown * rng.standard_normal(totals.shape))
+        return totals * np.exp(_PRIOR_ERROR * unknown**0.5 * rng.standard_normal(totals.shape))
 
     def _squared_change(self, member: Member, before: Array, after: Array) -> Array:
         """In the goal's own units, scaled so that a square cannot overflow."""

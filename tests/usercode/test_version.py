@@ -136,7 +136,7 @@ def test_what_the_objective_changes_is_no_change_but_what_the_user_changes_is():
         "    log.append(p); cache.update({str(n): p for n in range(300 * p)})\n"
     )
     for value in range(3):
-        with own_changes(notebook.names["f"]):
+        with own_changes(notebook.names["f"], before=notebook.run("")):
             notebook.names["f"](value)
         assert notebook.run("").items() >= first.items()
     assert differences(first, notebook.run("log = []")) == []

@@ -25,6 +25,7 @@ from parbo.search.gp.warp import STRAIGHT, Warp
 _OFFSETS = {STRAIGHT: 0.0, 3.0: 2.0, 0.5: 2.0, 0.05: 2.0}
 _REACH = 15.0  # from the prior's mean; further out, an exponential may overflow
 _RESTARTS = 2  # descents from random starts: noise and fine detail can explain the same results
+_MOST_TO_RESTART = 20  # parameters; with more, a second chain takes too long to set up
 _RESTART_SPREAD = 0.7  # of the prior's deviations
 _RIVAL = 6.0  # a mode whose cost is within this of the best gets a chain; a mode's width is unknown
 _COLD_STEPS, _WARM_STEPS = 30, 12  # evaluations of the cost in a descent
@@ -79,7 +80,8 @@ class Calibration:
         for offset in list(_OFFSETS)[1:]:
             by_warp.append(self._descend(offset, by_warp[-1].vector, _WARM_STEPS))
         best = min(by_warp, key=lambda mode: mode.cost)
-        jumps = _RESTART_SPREAD * self._rng.standard_normal((_RESTARTS, len(prior.mean)))
+        restarts = _RESTARTS if self._layout.columns <= _MOST_TO_RESTART else 0
+        jumps = _RESTART_SPREAD * self._rng.standard_normal((restarts, len(prior.mean)))
         starts = [best.vector, *(prior.mean + prior.deviation * jumps)]
         modes = [self._descend(best.offset, start, _COLD_STEPS) for start in starts]
         modes.sort(key=lambda mode: mode.cost)

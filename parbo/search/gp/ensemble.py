@@ -32,7 +32,7 @@ _FIRST_SPREAD = 10  # anchors that are all far apart, as a calibration needs
 _MOST_ANCHORS = 400  # a GP's time is quadratic in them
 _CALIBRATION_POINTS = 128  # the draws take some 500 evaluations, each cubic in them
 _RECALIBRATION_GROWTH = 1.1  # beyond those points, draws serve until the results grow by a tenth
-_MEMBER_ROWS = 4_000  # results times GPs: with many results, the draws differ less and cost more
+_WORK = 20_000  # GPs × results × parameters; with many results the draws differ less anyway
 _FEWEST_MEMBERS, _MOST_MEMBERS = 6, 20
 _QUANTILES = 50  # of each GP, to stand for it in the mixture
 # The kernel is never quite right, and few results cannot show how. Deviations grow by the factor
@@ -128,7 +128,7 @@ class Ensemble:
                 draws, self._drawn_at = [member.draw for member in last.members], last._drawn_at
             else:
                 rows = self.anchors[:_CALIBRATION_POINTS]
-                count = min(max(_MEMBER_ROWS // self.results, _FEWEST_MEMBERS), _MOST_MEMBERS)
+                count = min(max(_WORK // points.size, _FEWEST_MEMBERS), _MOST_MEMBERS)
                 draws = Calibration(layout, kernel, points[rows], losses[rows]).draws(count)
             anchors = points[self.anchors]
             self.members: list[Member] = [Member(draw, anchors, points, losses) for draw in draws]
