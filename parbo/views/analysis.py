@@ -111,7 +111,8 @@ class Analysis:
         totals = np.maximum(totals, 0.0)
         # The share of the variation that is the GP's doubt, and not its mean.
         unknown = max(1 - known / (totals.mean(axis=0).sum() or 1.0), 0.0)
-        return totals * np.exp(_PRIOR_ERROR * unknown**0.5 * rng.standard_normal(totals.shape))
+        totals *= np.exp(_PRIOR_ERROR * unknown**0.5 * rng.standard_normal(totals.shape))
+        return totals
 
     def _squared_change(self, member: Member, before: Array, after: Array) -> Array:
         """In the goal's own units, scaled so that a square cannot overflow."""
