@@ -55,10 +55,14 @@ class Command:
     ledger: Ledger
     inputs: list[str]  # files without a copy that the program surely reads
     other_files: list[str]  # those that it may read or write
+    outputs: list[str]  # those that its shell code writes
     hint: str  # for the error of a failed run
 
     def __call__(self, params: dict[str, Any]) -> object:
         trial, ledger = current_trial(), self.ledger.start_trial()
+        if ledger is not None:
+            for path in self.outputs:
+                ledger.note_written(path)
         _note_reads(ledger, self.inputs)
         with snapshot.private_folder(ledger.folder if ledger else trial.folder) as private:
             with self._start(trial, params, private, ledger) as process:

@@ -97,6 +97,8 @@ class Sweep:
             watch = Watch(copies.ledger)
             # Only a run that the study accepts has companions called, so a refusal saves no copy.
             own: list[Companion] = [lambda _: copies.keep(code), watch]
+            for name in copies.ledger.names("written"):  # a module that trials generate
+                parts.pop(f"the file {name}", None)
             version = Version(parts | watch.parts)
             return api.run_study(objective, self.space, run, version, [*own, *companions])
         except (TypeError, ValueError):

@@ -55,9 +55,12 @@ def _import(source: str, folder: Path) -> ModuleType:
     except (Exception, SystemExit) as error:
         frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == str(path)]
         line = f" at line {frames[-1].lineno}" if frames else ""
+        remedy = 'mend it, and keep what only a script should do under if __name__ == "__main__"'
+        if is_file and isinstance(error, ImportError) and "relative import" in str(error):
+            module = ".".join(Path(source).with_suffix("").parts)
+            remedy = f'name it as a module of its package, as in "{module}:..."'
         raise ValueError(
-            f"importing {source} failed{line} with {type(error).__name__}: {error}; mend it, and "
-            'keep what only a script should do under if __name__ == "__main__"'
+            f"importing {source} failed{line} with {type(error).__name__}: {error}; {remedy}"
         ) from None
 
 

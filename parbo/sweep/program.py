@@ -16,6 +16,7 @@ from parbo.sweep.arguments import Arguments
 from parbo.sweep.command import TRIAL_FILE_VARIABLE, Command
 from parbo.sweep.output import check_patterns
 from parbo.sweep.program_files import ProgramFiles
+from parbo.usercode.comments import without_comments
 from parbo.usercode.digest import digest
 from parbo.usercode.ledger import Ledger
 from parbo.usercode.source import source_digest
@@ -52,8 +53,9 @@ class Program:
         parts = {"the command": digest(self._words), "cwd": digest(cwd)}
         parts["metrics"] = digest(self._metrics)
         for path, text in files.items():
-            version = source_digest(text) if path.endswith(".py") else digest(text)
-            parts[f"the file {clean_text(os.path.relpath(path, home))}"] = version
+            digest_of = source_digest if path.endswith(".py") else digest
+            name = clean_text(os.path.relpath(path, home))
+            parts[f"the file {name}"] = digest_of(without_comments(path, text))
         return parts
 
     def objective(
@@ -78,6 +80,7 @@ class Program:
             ledger=ledger,
             inputs=inputs,
             other_files=other_files,
+            outputs=self.files.outputs(files),
             hint=self._hint(paths),
         )
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from parbo.sweep.scripts import Script
-from parbo.usercode import hook
+from parbo.usercode import hook, shell
 from parbo.usercode.imports import imported_files
 from parbo.usercode.ledger import SETTINGS, WATCHED
 
@@ -80,8 +80,18 @@ class ProgramFiles:
             for path in map(hook.canonical, in_words | in_code)
             if path not in copied and (path.endswith(WATCHED) or self._is_users(path))
         }
+        named -= {*map(hook.canonical, self.outputs(copied))}
         inputs = {hook.canonical(path) for path in in_words if path.endswith(SETTINGS)}
         return sorted(p for p in named if p in inputs or _SCRIPT.fullmatch(p)), sorted(named)
+
+    def outputs(self, copied: Mapping[str, bytes]) -> list[str]:
+        """The files that the command's shell code writes, outside the trial's folder."""
+        cwd = str(self._cwd or "$trial")  # as a variable, since it is not known here
+        paths = [path for code in self._inline_code() for path in shell.outputs(code, cwd)]
+        for script in self.scripts(copied).values():
+            if script.is_shell:
+                paths += shell.outputs(os.fsdecode(script.text), cwd, script.path)
+        return paths
 
     def has_module(self) -> bool:
         """Whether the command has `-m` with a module that lies beside the sweep file."""
@@ -104,11 +114,16 @@ class ProgramFiles:
         return [*self._project, *(os.path.dirname(script.path) for script in scripts)]
 
     def _other_code(self, scripts: Iterable[Script]) -> str:
-        """The code that is not Python: that of scripts, and what follows a shell's `-c`."""
-        pairs = zip(self._words, self._words[1:], strict=False)
-        texts = [word for before, word in pairs if re.fullmatch(r"-\w*c", before)]
+        """The code that is not Python."""
+        texts = self._inline_code()
         texts += [os.fsdecode(s.text) for s in scripts if not s.is_python and b"\0" not in s.text]
         return _COMMENT.sub("", "\n".join(texts))
+
+    def _inline_code(self) -> list[str]:
+        """What follows a shell's `-c`."""
+        pairs = zip(self._words, self._words[1:], strict=False)
+        texts = [word for before, word in pairs if re.fullmatch(r"-\w*c", before)]
+        return [text.replace("{sweep.folder}", str(self._folder)) for text in texts]
 
     def _in_words(self) -> Iterator[str]:
         """What the arguments name if they are paths, also after `--config=`."""

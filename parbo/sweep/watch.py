@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from parbo.run.driver import Driver
 
 _LOOK_SECONDS = 2.0  # between looks while no trial ends; each is one `stat` for each file
+_BINARY_WITHIN = 8000  # bytes; git looks as far for a zero
 
 
 class Watch:
@@ -37,7 +38,9 @@ class Watch:
         self._stamps: dict[str, object] = {}  # of each file, when it was last digested
         self._looked_at, self._finished = time.monotonic(), -1
         self.parts: dict[str, str] = {}
+        self._is_running = False
         self._look()
+        self._is_running = True
 
     def __call__(self, run: Driver) -> None:
         # After each trial too, so that the next one starts under the version that it will read.
@@ -71,8 +74,16 @@ class Watch:
         digest_of = source_digest if name.endswith(".py") else digest
         if digest_of(state) == digest_of(notes.note("read", name)):
             self.parts.pop(clean_text(name), None)
+        elif self._is_running and clean_text(name) not in self.parts and _may_be_saved(path):
+            notes.note_written(path)
         else:
             self.parts[clean_text(name)] = digest_of(state)
+
+
+def _may_be_saved(path: str) -> bool:
+    """Whether it is binary data. No hook hears compiled code save a checkpoint or a database."""
+    with open(path, "rb") as file:
+        return b"\0" in file.read(_BINARY_WITHIN) and not os.access(path, os.X_OK)
 
 
 @dataclass(frozen=True)

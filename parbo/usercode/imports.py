@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import ast
 import os
-import warnings
 from collections.abc import Iterable, Iterator
+from functools import cache
 
 from parbo.usercode import hook
 from parbo.usercode.modules import is_user_path, package_files, user_location
+from parbo.usercode.source import syntax
 
+_ADDERS = ("append", "insert", "extend")
 _LEVELS_UP = 3  # scripts put their own folder on sys.path, or one that is at most two above it
 
 
@@ -32,6 +34,8 @@ class _Search:
         self.names: set[str] = set()  # one that ends in a dot stands for a whole package
         self._folders = folders
         self._files: dict[str, bytes] = {}
+        self._find = cache(hook.find)  # the names in one package share their first parts
+        self._installed = cache(user_location)
 
     def finish(self) -> dict[str, bytes]:
         """Look up every name, and again whenever a file has added folders to the search."""
@@ -39,7 +43,7 @@ class _Search:
         while waiting := {(name, len(self._folders)) for name in self.names} - done:
             done |= waiting
             for name, _ in sorted(waiting):
-                installed = user_location(name.partition(".")[0])  # such as by pip install -e
+                installed = self._installed(name.partition(".")[0])  # such as by pip install -e
                 elsewhere = [os.path.dirname(installed)] if installed else []
                 self._add_module(name, self._folders + elsewhere)
         return self._files
@@ -50,12 +54,12 @@ class _Search:
             return
         try:
             self._files[path] = hook.read(path)
-            with warnings.catch_warnings(action="ignore"):
-                tree = ast.parse(self._files[path])
-        except (OSError, SyntaxError, ValueError, RecursionError):
+        except OSError:
             return  # if a trial does import this file, Python will say what is wrong with it
-        for node in ast.walk(tree):
-            self._follow(node, os.path.dirname(path))
+        if (tree := syntax(self._files[path])) is not None:
+            for node in ast.walk(tree):
+                if isinstance(node, (ast.Import, ast.ImportFrom, ast.Call)):
+                    self._follow(node, os.path.dirname(path))
 
     def _add_module(self, name: str, folders: list[str]) -> None:
         """Add the module and the packages above it. The last part may be a mere attribute."""
@@ -64,7 +68,7 @@ class _Search:
                 for folder in folders:
                     for path in package_files(folder).values():
                         self.add_file(path)
-            if not part or (spec := hook.find(part, folders)) is None:
+            if not part or (spec := self._find(part, tuple(folders))) is None:
                 return
             if spec.origin is not None and spec.origin.endswith(".py"):
                 self.add_file(spec.origin)
@@ -82,11 +86,10 @@ class _Search:
                     else:
                         self._add_module(name, [_above(folder, level - 1)])
             case ast.Call(func=function, args=[first, *_]):
-                called = ast.unparse(function) if isinstance(function, ast.Attribute) else ""
-                called = getattr(function, "id", called)
+                called = getattr(function, "id", getattr(function, "attr", ""))
                 if called.endswith(("import_module", "__import__")):
                     self._add_computed(first)
-                elif called.startswith("sys.path."):
+                elif called in _ADDERS and ast.unparse(function).startswith("sys.path."):
                     self._guess_folders(folder, os.path.join("", *_texts(node)))
 
     def _add_computed(self, name: ast.expr) -> None:

@@ -2,21 +2,25 @@
 
 A module that no import statement names is copied here as it is first imported. For settings only
 a digest is kept, since they may hold secrets. Like `hook`, this file also runs in a command's
-Python, so it uses only the standard library and must run on Python 3.8.
+Python, so it must run on Python 3.8, and import only what `sitecustomize` has loaded before it.
 """
 
 from __future__ import annotations
 
 import hashlib
 import os
+import shlex
 import sys
 from contextlib import suppress
 from typing import Any, Iterable, NamedTuple  # noqa: UP035
 from urllib.parse import quote, unquote
 
+from parbo.usercode.comments import without_comments
+from parbo.usercode.shell import outputs
+
 SETTINGS = (".yaml", ".yml", ".toml", ".ini", ".cfg", ".conf", ".gin", ".py", ".sh", ".bash")
 WATCHED = (*SETTINGS, ".json", ".jsonnet", ".xml", ".txt", ".csv", ".tsv")
-MOST_FILES = 200  # trials that read more are reading a data set
+MOST_FILES = 200  # trials that read more are reading a data set; settings are watched even then
 _MOST_LOOKS = 5 * MOST_FILES  # in one trial, since each asks the file system
 
 _NOTE = ".note"  # not a watched ending, so that writing a note is not noted in turn
@@ -70,25 +74,29 @@ class Ledger(NamedTuple):
         if name is None or self.has("read", name) or self.has("written", name):
             return
         with suppress(OSError):
-            if text is None and os.stat(path).st_mtime_ns >= self.since:
-                self.note_written(path)
-            elif len(self.names("read")) < MOST_FILES:
+            if text is None and os.stat(path).st_ctime_ns >= self.since:
+                self._write("written", name, b"")
+            elif path.endswith(SETTINGS) or len(self.names("read")) < MOST_FILES:
                 self._write("read", name, state_of(path) if text is None else text)
 
     def note_written(self, path: str) -> None:
-        if (name := self.name_of(path)) is not None:
+        """Only of a file that is watched or could come to be, so not of every checkpoint."""
+        name = self.name_of(path)
+        if name is not None and (path.endswith(WATCHED) or self.has("read", name)):
             with suppress(OSError):
                 self._write("written", name, b"")
 
     def adopt(self, path: str, served: bytes | None) -> bytes | None:
         """A module's text as this run first imported it. None leaves the import to Python."""
         name = self.name_of(path)
-        if name is None or name in self.copied:
+        if name is None:
             return served
-        self.note_read(path, served)
+        if name not in self.copied:
+            self.note_read(path, served)
+        if self.has("written", name):  # as when each trial generates its settings as a module
+            return None
         with suppress(OSError):
-            is_input = self.has("read", name) and not self.has("written", name)
-            if is_input and not self.has(self.run, name):
+            if self.has("read", name) and name not in self.copied and not self.has(self.run, name):
                 self._write(self.run, name, state_of(path) if served is None else served)
             return self.note(self.run, name)  # it raises if there is no copy
         return served
@@ -124,9 +132,8 @@ def state_of(path: str) -> bytes:
         raise FileNotFoundError(path)
     if path.endswith(".py"):
         return _contents(path)
-    return hashlib.sha256(
-        b"%d %b" % (os.stat(path).st_size, _contents(path, _MOST_DIGESTED))
-    ).digest()
+    start, rest = _contents(path, _MOST_DIGESTED), max(os.stat(path).st_size - _MOST_DIGESTED, 0)
+    return hashlib.sha256(b"%d %b" % (rest, without_comments(path, start))).digest()
 
 
 def _contents(path: str, most: int = -1) -> bytes:
@@ -179,9 +186,11 @@ class _Listener:
 
     def note(self, file: Any, is_write: bool) -> None:
         ledger, path = self._ledger, "" if isinstance(file, int) else os.fsdecode(file)
-        if ledger is None or not path.endswith(WATCHED) or (path, is_write) in self._seen:
+        if ledger is None or not path or (path, is_write) in self._seen:
             return
-        if len(self._seen) > _MOST_LOOKS and not is_write:
+        if not is_write and not path.endswith(
+            SETTINGS if len(self._seen) > _MOST_LOOKS else WATCHED
+        ):
             return
         self._seen.add((path, is_write))  # first, because taking a note opens the file again
         with suppress(OSError):  # the file or the working directory may be missing
@@ -190,6 +199,16 @@ class _Listener:
             elif self._hook.canonical(path) not in self._hook.compiled:  # else a logger reads it
                 ledger.note_read(path)
 
+    def note_program(self, words: Any, cwd: Any) -> None:
+        """Note what a program that is about to start will write, as far as its words tell."""
+        if self._ledger is not None:
+            words = [os.fsdecode(word) for word in words]
+            is_shell = len(words) > 2 and words[0].endswith("sh") and words[1] == "-c"
+            with suppress(OSError):  # the working directory may be missing
+                folder = os.path.abspath(os.fsdecode(cwd or os.curdir))
+                for path in outputs(words[2] if is_shell else shlex.join(words), folder):
+                    self.note(path, True)
+
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
     """Python calls this for every `id()` too, and a plain function costs the least."""
@@ -197,6 +216,10 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
         _listener.note(arguments[0], bool(arguments[2] & (os.O_WRONLY | os.O_RDWR)))
     elif event == "os.rename":
         _listener.note(arguments[1], True)
+    elif event == "subprocess.Popen":
+        _listener.note_program(arguments[1], arguments[2])
+    elif event == "os.system":
+        _listener.note_program(["sh", "-c", arguments[0]], None)
 
 
 _listener = _Listener()

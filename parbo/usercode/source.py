@@ -9,6 +9,7 @@ import linecache
 import warnings
 from bisect import bisect_left
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
 from types import CodeType
 from typing import Any
@@ -24,8 +25,8 @@ Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
 def source_digest(text: bytes) -> str:
     """The digest of a file's syntax, or of its bytes if it is not Python."""
-    parsed = parse(text)
-    return _hash(text if parsed is None else _outline(parsed[0]))
+    tree = syntax(text)
+    return _hash(text if tree is None else _outline(tree))
 
 
 def code_digest(code: CodeType) -> str:
@@ -44,15 +45,23 @@ def read_source(path: str) -> bytes:
         return "".join(linecache.getlines(path)).encode()
 
 
+@lru_cache(maxsize=64)
+def syntax(text: bytes) -> ast.Module | None:
+    """A file's syntax tree. None if it is not Python."""
+    try:
+        with warnings.catch_warnings(action="ignore"):  # Python shows them on import
+            return ast.parse(text)
+    except (SyntaxError, ValueError, RecursionError):
+        return None
+
+
 @lru_cache(maxsize=64)  # a file is asked for once for each of its functions
 def parse(text: bytes) -> tuple[ast.Module, CodeType] | None:
     """A file's syntax tree and its code. None if it is not Python."""
-    try:
-        with warnings.catch_warnings(action="ignore"):  # Python has shown them on import
-            tree = ast.parse(text)
+    if (tree := syntax(text)) is not None:
+        with suppress(SyntaxError, RecursionError), warnings.catch_warnings(action="ignore"):
             return tree, compile(tree, "", "exec", dont_inherit=True)
-    except (SyntaxError, ValueError, RecursionError):
-        return None
+    return None
 
 
 def nested_code(code: CodeType) -> Iterator[CodeType]:

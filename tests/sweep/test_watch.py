@@ -1,5 +1,6 @@
 """Files that cannot be copied are watched."""
 
+import os
 import sys
 from pathlib import Path
 
@@ -118,4 +119,118 @@ def test_hydra_keeps_its_targets_and_has_its_groups_watched(run, write):
 def test_a_study_in_the_projects_own_folder_is_watched_too(run, settings):
     study = run([PYTHON, "train.py"], path="project", callback=lambda _: settings.write_text("2"))
     assert [trial.error or trial.value for trial in study.trials] == [1, 2]
+    assert outdated(study) == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "harmless", "harmful"),
+    [
+        ("a.yaml", "a: 1\nb: [2]", "# Why\na: 1  # so\n\nb: [2]\n", "a: '1'\nb: [2]"),
+        ("a.yml", "a: |\n  # Task\n", "# Why\na: |\n  # Task\n", "a: |\n  # Goal\n"),
+        ("b.yaml", "a: !own 1", "a: !own 1 # so", "# @package _global_\na: !own 1"),
+        ("a.toml", "a = 1", "# Why\r\na = 1\r\n", "a = 1.0"),
+        ("d.yaml", "a: it's\nb: '1 #2'", "a: it's # so\nb: '1 #2'", "a: it's\nb: '1 #3'"),
+        ("a.ini", "[a]\nb = 1", "; Why\n[a]\n\nb = 1\n", "[a]\nb = 2"),
+        ("a.sh", "A='1 #2' B=$#", "# It's so\nA='1 #2' B=$# # why\n", "A='1 #3' B=$#"),
+        ("b.sh", "cat <<E\n# 1\nE", "# Why\ncat <<E\n# 1\nE", "cat <<E\n# 2\nE"),
+        ("a.txt", "# 1", "# 1", "# 2"),
+    ],
+)
+def test_comments_in_settings_are_no_change(run, write, name, old, harmless, harmful):
+    file = write(f"project/{name}", old)
+    write("project/fit.py", f"def score(params): return len(open({str(file)!r}).read())")
+    study = run("fit.py:score", callback=lambda _: file.write_text(harmless))
+    assert not study.history.notes
+    assert outdated(run("fit.py:score", trials=3)) == [False] * 3
+    file.write_text(harmful)
+    with pytest.raises(ValueError, match=f"{name} has changed"):
+        run("fit.py:score")
+
+
+def test_comments_in_a_shell_script_are_no_change(run, script):
+    run([script("echo 1")], trials=1)
+    assert outdated(run([script("# Why\n\necho 1  # so")])) == [False, False]
+
+
+LATE_WRITERS = [
+    'cd . && echo $1 >> "$PWD/table.csv"',
+    "TABLE=./table.csv\necho $1 | tee -a ${TABLE}",
+    "echo $1 > /dev/null; cp $PARBO_TRIAL table.csv",
+    "sed -i s/^/$1/ table.csv",
+]
+
+
+@pytest.mark.parametrize("code", LATE_WRITERS)
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_a_file_that_a_shell_writes_after_it_was_read(run, script, write, code, is_nested):
+    write("project/table.csv", "old")
+    command = [script(f"cat table.csv; echo\nif [ $1 != 0 ]; then\n{code}\nfi; echo 1")]
+    if is_nested:
+        child = f"subprocess.run(['sh', '-c', {code!r}, './x', sys.argv[1]], check=True)"
+        write("project/fit.py", f"import subprocess, sys\nopen('table.csv')\n{child}\nprint(1)")
+        command = [PYTHON, "fit.py"]
+    for trials in (2, 3):
+        study = run([*command, "{trial.id}"], top='goals = "min"\ncwd = "."', trials=trials)
+        assert outdated(study) == [False] * trials
+        assert study.trials[-1].value == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "code"),
+    [
+        ("best.db", "sqlite3.connect(file).execute(f'create table t{n} (a)')"),
+        ("best.log", "open(file, 'a').write(n)"),
+    ],
+)
+def test_a_named_file_that_only_some_trials_write(run, write, name, code):
+    write(f"project/{name}", "")
+    start = "import sqlite3, sys\n_, file, n = sys.argv\nprint(1)"
+    write("project/fit.py", f"{start}\nif n != '0': {code}")
+    command = [PYTHON, "fit.py", f"{{sweep.folder}}/{name}", "{trial.id}"]
+    for trials in (2, 3):
+        assert outdated(run(command, trials=trials)) == [False] * trials
+
+
+def test_binary_data_that_change_between_runs_are_a_change(run, script, write):
+    data, command = write("project/data.npy", "\0 1"), [script("echo 1"), "{sweep.folder}/data.npy"]
+    run(command, trials=1)
+    data.write_text("\0 2")
+    with pytest.raises(ValueError, match=r"data\.npy has changed"):
+        run(command)
+
+
+@pytest.mark.parametrize("writer", ["shell", "python", "objective"])
+def test_a_module_that_trials_write_is_not_frozen(run, script, write, writer):
+    write("project/made.py", "X = -1")
+    write("project/fit.py", "import made\nprint(made.X)")
+    driver = """
+        import pathlib, subprocess, sys
+        HERE = pathlib.Path(__file__).parent
+        def score(params):
+            (HERE / "made.py").write_text(f"X = {params['x']}")
+            return float(subprocess.check_output([sys.executable, "-B", HERE / "fit.py"]))
+        def unused():
+            import made
+        if __name__ == "__main__":
+            print(score({"x": sys.argv[1]}))"""
+    write("project/driver.py", driver)
+    what = {
+        "shell": [script(f'echo "X = $1" > made.py; {PYTHON} -B fit.py'), "{x}"],
+        "python": [PYTHON, "driver.py", "{x}"],
+        "objective": "driver.py:score",
+    }[writer]
+    top = 'goals = "min"' + ('\ncwd = "."' if writer == "shell" else "")
+    for trials in (1, 2):
+        study = run(what, top=top, trials=trials)
+        assert [t.error or t.value for t in study.trials] == [t.params["x"] for t in study.trials]
+    assert not study.history.notes
+
+
+def test_settings_are_watched_beside_a_large_data_set_and_with_any_date(run, write, settings):
+    for index in range(1100):
+        write(f"project/texts/{index}.txt", "")
+    os.utime(settings, (2**32, 2**32))
+    reads = "[file.read_text() for file in Path('project/texts').iterdir()]"
+    write("project/fit.py", f"from train import *\ndef all(params): {reads}; return score()")
+    study = run("fit.py:all", callback=lambda _: settings.write_text("2"))
     assert outdated(study) == [True, False]

@@ -31,6 +31,8 @@ def _start():
             files, ledger_fields = marshal.load(file)
         hook.serve(files)
         if ledger_fields:
+            _load("comments")
+            _load("shell")
             ledger = _load("ledger")
             ledger.listen(ledger.Ledger(*ledger_fields), hook)
             with contextlib.suppress(OSError), open(code + ".used", "w"):

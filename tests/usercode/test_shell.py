@@ -1,0 +1,23 @@
+import pytest
+
+from parbo.usercode.shell import outputs
+
+
+@pytest.mark.parametrize(
+    ("code", "expected"),
+    [
+        ("train 2>&1 | tee -a log.txt; a >b.csv", ["/cwd/log.txt", "/cwd/b.csv"]),
+        ('echo 1 >> "$(dirname "$0")/a.csv"', ["/my project/a.csv"]),
+        (
+            'HERE="$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)"\nmv a "$HERE/b"',
+            ["/my project/b"],
+        ),
+        ('cd "$(dirname "$0")/.."\nif true; then sed -i s/a/b/ \\\n a.py; fi', ["/a.py"]),
+        ('cp config.yaml "$1/config.yaml"', []),
+        ('cd "$OUT"; cp ../config.yaml config.yaml', []),
+        ('echo "using -> config.yaml"  # > other.yaml', []),
+        ("sed s/a/b/ config.yaml; cat < config.yaml; echo 'open", []),
+    ],
+)
+def test_only_paths_that_are_surely_written_are_outputs(code, expected):
+    assert list(outputs(code, "/cwd", "/my project/run.sh")) == expected
