@@ -86,7 +86,7 @@ class ProgramFiles:
 
     def outputs(self, copied: Mapping[str, bytes]) -> list[str]:
         """The files that the command's shell code writes, outside the trial's folder."""
-        cwd = str(self._cwd or "$trial")  # as a variable, since it is not known here
+        cwd = str(self._cwd) if self._cwd else None
         paths = [path for code in self._inline_code() for path in shell.outputs(code, cwd)]
         for script in self.scripts(copied).values():
             if script.is_shell:

@@ -12,6 +12,7 @@ from pathlib import Path
 from parbo.usercode.snapshot import STARTUP, write_private
 
 SHELLS = ("sh", "bash", "dash", "ksh", "zsh")
+_END_OF_OPTIONS = ("-", "--")  # after these, a shell would take -c for the name of a file
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,8 @@ class Script:
 
     @property
     def is_shell(self) -> bool:
-        return not self.is_python and self._runner in SHELLS and self.before[-1:] != ("-c",)
+        takes_options = not {"-c", *_END_OF_OPTIONS} & {*self.before[-1:]}
+        return not self.is_python and self._runner in SHELLS and takes_options
 
     @property
     def _first_line(self) -> list[str]:
@@ -52,7 +54,8 @@ class Script:
             # The word after the code becomes $0. No shell lets BASH_SOURCE be set in that way.
             text = re.sub(r"(\$\{?)BASH_SOURCE(\[0\]|\b(?!\[))", r"\g<1>0", os.fsdecode(self.text))
             write_private(copy, os.fsencode(keep_startup(text)))
-            return [*self._first_line, "-c", f'eval "$(cat {shlex.quote(str(copy))})"', self.path]
+            shell = [word for word in self._first_line if word not in _END_OF_OPTIONS]
+            return [*shell, "-c", f'eval "$(cat {shlex.quote(str(copy))})"', self.path]
         # Other languages cannot be told where they lie, so the original runs while it is the same.
         with suppress(OSError):
             if Path(self.path).read_bytes() == self.text:

@@ -162,3 +162,14 @@ def test_a_module_that_only_travels_with_its_package_is_in_the_version(run, writ
     (project / "nets/unit.py").write_text("TEN = 0")
     with pytest.raises(ValueError, match=r"unit\.py has changed"):
         run("plugins.py:score", workers=1)
+
+
+@pytest.mark.parametrize("command", [["./plain.sh"], ["sh", "--", "plain.sh"]])
+def test_a_shell_whose_options_have_been_ended(run, write, command):
+    write("project/plain.sh", "#!/bin/sh -\necho 1").chmod(0o755)
+    assert values(run(command, callback=edit_all)) == [1, 1]
+
+
+def test_a_file_with_relative_imports_is_told_to_be_a_module(run):
+    with pytest.raises(ValueError, match=r'as in "nets\.size:'):
+        run("nets/size.py:score")
