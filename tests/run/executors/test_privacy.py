@@ -86,4 +86,7 @@ def test_a_local_run_is_private(launcher, write, python, tmp_path):
         str(tmp_path),
         os.path.realpath(sys.prefix),
     )
-    assert {name: seen.get(name) for name in before} == before == after
+    assert before == after
+    # One folder is put first, so that the trial's children import the code as it was.
+    assert seen["PYTHONPATH"].endswith(before.pop("PYTHONPATH", ""))
+    assert {name: seen.get(name) for name in before} == before

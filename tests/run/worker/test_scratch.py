@@ -2,6 +2,8 @@ import os
 import stat
 from pathlib import Path
 
+import pytest
+
 from parbo.run.worker.scratch import temp_folder
 
 HOLD = """
@@ -13,6 +15,7 @@ with temp_folder(sys.argv[1]) as folder:
 """
 
 
+@pytest.mark.slow
 def test_a_folder_is_removed_by_the_next_maker_only_once_its_own_is_dead(tmp_path, start):
     stranger = tmp_path / "parbo-results"
     stranger.mkdir()

@@ -8,7 +8,7 @@ from typing import Any
 import ray
 from ray.exceptions import RayError
 
-_ENDING_SECONDS = 0.05  # it takes a round trip, unless the machine is busy
+_ENDING_SECONDS = 0.25  # it takes a round trip, unless the machine is busy
 
 
 class Endings:
