@@ -13,7 +13,7 @@ import numpy as np
 
 from parbo.record.events import Earlier
 from parbo.search.gp import covariance, guesses
-from parbo.search.gp.guesses import EarlierStudy, Guess, NearDefault, rank_scores
+from parbo.search.gp.guesses import EarlierStudy, Guess, NearDefault, NearOneTrial, rank_scores
 from parbo.search.gp.layout import Array, Layout
 from parbo.search.gp.model import FIT_POINTS, Trends, evenly_spaced
 from parbo.search.state import SearchState
@@ -73,13 +73,17 @@ class Hints:
         self._start: Array | None = None
 
         space = search.space
+        is_conditional = np.array([bool(kind.when) for kind in space.searched.values()])
         if space.defaults:
-            is_conditional = np.array([bool(kind.when) for kind in space.searched.values()])
             near = NearDefault(layout, _default_point(space), is_conditional)
             self._hints.append(_Hint("default", 0, near))
         thetas = [covariance.prior(layout).mean]
         for earlier in self._earlier.values():
             points = _earlier_points(earlier, space)
+            if len(points) == 1:
+                near = NearOneTrial(layout, np.clip(points[0], 0.0, 1.0), is_conditional)
+                self._hints.append(_Hint(earlier.source, 0, near))
+                continue
             for goal, name in enumerate(search.goals.signs):
                 if name in earlier.losses:
                     study = EarlierStudy(layout, points, _earlier_losses(earlier, name))

@@ -124,7 +124,8 @@ def test_a_study_of_one_trial_points_to_that_trial():
     with Study(cube(), path="old") as old:
         old.add(OPTIMUM, 1.0)
     study = drive(Study(cube(), seed=0, learn_from="old"), distance, 8)
-    assert study.best.value < 0.1
+    assert study.trials[0].params == pytest.approx(OPTIMUM)
+    assert trust(study) == {"old": 1.0}
 
 
 def test_hints_hold_to_conditions_and_to_valid():

@@ -89,6 +89,14 @@ class NearDefault:
         return _varied(self._layout, np.tile(self._default, (count, 1)), rng)
 
 
+class NearOneTrial(NearDefault):
+    """A study of one trial has no ranks to learn. It is a default that is yet to be tried."""
+
+    def good_points(self, count: int, rng: np.random.Generator) -> Array:
+        itself = np.nan_to_num(self._default, nan=0.5)
+        return np.vstack([itself, super().good_points(count - 1, rng)])
+
+
 class EarlierStudy:
     """m is the mean of a GP of an earlier study's ranks, so the scale of its goal is no matter."""
 
