@@ -79,6 +79,11 @@ class Ledger(NamedTuple):
             elif path.endswith(SETTINGS) or len(self.names("read")) < MOST_FILES:
                 self._write("read", name, state_of(path) if text is None else text)
 
+    def note_opened(self, path: str) -> None:
+        """Settings that are newer than the trial may be a person's edit, so a later trial tells."""
+        if not path.endswith(SETTINGS) or os.stat(path).st_ctime_ns < self.since:
+            self.note_read(path)
+
     def note_written(self, path: str) -> None:
         """Only of a file that is watched or could come to be, so not of every checkpoint."""
         name = self.name_of(path)
@@ -152,7 +157,7 @@ class Deferred:
         self._read: dict[str, bytes] = {}
         self._written: set[str] = set()
 
-    def note_read(self, path: str) -> None:
+    def note_opened(self, path: str) -> None:
         if self._ledger.name_of(path) is not None and not path.endswith(".py"):
             self._read.setdefault(os.path.abspath(path), state_of(path))
 
@@ -197,7 +202,7 @@ class _Listener:
             if is_write:
                 ledger.note_written(path)
             elif self._hook.canonical(path) not in self._hook.compiled:  # else a logger reads it
-                ledger.note_read(path)
+                ledger.note_opened(path)
 
     def note_program(self, words: Any, cwd: Any) -> None:
         """Note what a program that is about to start will write, as far as its words tell."""

@@ -234,3 +234,13 @@ def test_settings_are_watched_beside_a_large_data_set_and_with_any_date(run, wri
     write("project/fit.py", f"from train import *\ndef all(params): {reads}; return score()")
     study = run("fit.py:all", callback=lambda _: settings.write_text("2"))
     assert outdated(study) == [True, False]
+
+
+def test_an_edit_while_the_first_trial_starts_does_not_end_the_watch(run, write, settings):
+    edit = f"if parbo.current_trial().id == 0: os.utime({str(settings)!r})"
+    code = f"import os, parbo, train\ndef slow(params):\n {edit}\n return train.score()"
+    write("project/fit.py", code)
+    run("fit.py:slow")
+    settings.write_text("2")
+    with pytest.raises(ValueError, match=r"conf/net\.yaml has changed"):
+        run("fit.py:slow")
