@@ -19,6 +19,7 @@ def no_ray(monkeypatch):
     monkeypatch.setattr(local, "init", lambda **options: pytest.fail("Ray was started"))
 
 
+@pytest.mark.slow
 def test_with_no_workers_and_a_seed_a_run_repeats_exactly(write, python):
     script = write(
         "run.py",

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from functools import reduce
-from operator import getitem
 from typing import Any
 
 from parbo.record.events import Definition, Record
@@ -55,7 +53,9 @@ class RecordedParams:
 
     def _frozen(self, params: Params) -> Params:
         for path in reversed(self._space.nesting.groups.values()):  # inner ones first
-            outer: Any = reduce(getitem, path[:-1], params)
+            outer: Any = params
+            for key in path[:-1]:
+                outer = outer[key]
             outer[path[-1]] = FrozenDict(outer[path[-1]])
         return FrozenDict(params)
 

@@ -78,7 +78,7 @@ def sources_of(names: Iterable[str]) -> Sources:
             for path in module_files(package).values():
                 with suppress(OSError, SyntaxError, ValueError):  # such a file may never be used
                     text = sources.files[hook.canonical(path)] = hook.read(path)
-                    names.update(imports_of(compile(text, path, "exec")))
+                    names.update(_imports_of_file(path, text))
             location = user_location(package)
             if (
                 location
@@ -88,10 +88,15 @@ def sources_of(names: Iterable[str]) -> Sources:
     return sources
 
 
+@cache
+def _imports_of_file(path: str, text: bytes) -> frozenset[str]:
+    return frozenset(imports_of(compile(text, path, "exec")))
+
+
 def imports_of(code: CodeType) -> Iterator[str]:
     """The names in the import statements of a function or a module, nested ones included."""
-    for step in dis.get_instructions(code):
-        if step.opname == "IMPORT_NAME":
-            yield step.argval
-        elif isinstance(step.argval, CodeType):
-            yield from imports_of(step.argval)
+    if dis.opmap["IMPORT_NAME"] in code.co_code[::2]:  # most have none, and disassembly is slow
+        yield from (s.argval for s in dis.get_instructions(code) if s.opname == "IMPORT_NAME")
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from imports_of(constant)

@@ -41,6 +41,7 @@ def in_terminal(columns, *arguments):
     return re.sub(r"\x1b\[[\d;?]*[A-Za-z]", "", shown.decode()).splitlines()
 
 
+@pytest.mark.slow
 def test_a_run_fits_a_narrow_terminal(write):
     write("sweep.toml", SWEEP)
     lines = in_terminal(44, "run", "sweep.toml", "--workers", "1")

@@ -115,6 +115,7 @@ time.sleep(200)
 """
 
 
+@pytest.mark.slow
 def test_a_live_writer_is_named_and_a_dead_one_replaced(start):
     holder = start("-c", HOLD)
     wait_until(Path("holding").exists)
@@ -128,6 +129,7 @@ def test_a_live_writer_is_named_and_a_dead_one_replaced(start):
     assert Study(PLANE, path="s").best.value == 1
 
 
+@pytest.mark.slow
 def test_a_silent_writer_on_another_host_is_replaced_after_its_lease(monkeypatch):
     monkeypatch.setattr(claim, "LEASE_SECONDS", 1.5)
     with Study(PLANE, path="s"):
@@ -139,6 +141,7 @@ def test_a_silent_writer_on_another_host_is_replaced_after_its_lease(monkeypatch
 
 
 @pytest.mark.parametrize("marker", [b"", bytes(50)], ids=["empty", "zeros"])
+@pytest.mark.slow
 def test_a_claim_that_a_power_cut_has_wiped_is_not_in_the_way(marker, monkeypatch):
     monkeypatch.setattr(claim, "LEASE_SECONDS", 1.5)
     Path("s").mkdir()
@@ -157,6 +160,7 @@ def test_a_writer_that_was_replaced_cannot_write():
     assert parbo.load("s").best.value == 1
 
 
+@pytest.mark.slow
 def test_a_full_disk_stops_the_run_with_that_cause_and_it_resumes(write, python):
     script = write(
         "run.py",

@@ -15,6 +15,8 @@ import pytest
 import parbo
 from tests.support import PLANE, QUIET, bowl, states, wait_until
 
+pytestmark = pytest.mark.slow
+
 TRAIN = """
 import ctypes, multiprocessing, os, subprocess, time, parbo
 

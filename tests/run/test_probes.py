@@ -143,6 +143,7 @@ def test_a_region_that_really_fails_is_neither(share):
         assert site.probe_seconds < SECONDS / 10
 
 
+@pytest.mark.slow
 def test_an_objective_that_fails_at_random_is_seldom_taken_for_an_outage():
     ends = Counter()
     for seed in range(40):

@@ -1,5 +1,7 @@
 import statistics
 
+import pytest
+
 from parbo import Study
 from parbo.options import RunOptions
 from parbo.run.driver import Driver
@@ -15,6 +17,7 @@ def seconds_of_trials(seed, **limits):
     return [t.ended - t.started for t in study.trials[8:] if t.state == "done"]
 
 
+@pytest.mark.slow
 def test_cheap_points_come_first_when_the_budget_is_time():
     timed = [s for seed in range(4) for s in seconds_of_trials(seed)]
     counted = [s for seed in range(4) for s in seconds_of_trials(seed, trials=1000)]

@@ -14,6 +14,7 @@ def noisy(objective, seed, size):
     return lambda params: objective(params) + rng.normal(0, size)
 
 
+@pytest.mark.slow
 def test_the_recommendation_is_nearer_the_truth_than_the_luckiest_trial():
     studies = [drive(Study(PLANE, seed=s), noisy(bowl, s, 0.2), 60, workers=4) for s in range(8)]
     advice = [study.recommend() for study in studies]

@@ -106,6 +106,7 @@ def test_predict_is_in_the_units_of_the_objective(goals):
     assert np.mean([p.low <= truth <= p.high for p, truth in predictions]) >= 0.85
 
 
+@pytest.mark.slow
 def test_predicting_does_not_alter_the_search():
     plain, peeking = Study(PLANE, seed=3), Study(PLANE, seed=3)
     for _ in range(15):

@@ -41,7 +41,7 @@ class Chain:
             if not math.isfinite(value):
                 break
             momentum = momentum - self._step / 2 * (gradient @ self._strides)
-        if self._accepts(value + momentum @ momentum / 2 - energy):
+        if self._accepts(float(value + momentum @ momentum / 2 - energy)):
             self.vector, self._value, self._gradient = vector, value, gradient
             self._step *= _GROW
         else:

@@ -64,7 +64,7 @@ class Member:
             basis, missed = self._basis(points[start : start + _BATCH])
             rows = np.vstack([basis, values[start : start + _BATCH]])
             rows /= np.sqrt(draw.noise + missed + _JITTER)
-            root = np.linalg.qr(np.vstack([root, rows.T]), mode="r")[:size]
+            root = np.asarray(np.linalg.qr(np.vstack([root, rows.T]), mode="r"))[:size]
         self._root = np.asfortranarray(root[:, :size])
         self._weights = solve_triangular(self._root, root[:, size])
 
