@@ -21,6 +21,7 @@ from msgspec.structs import asdict
 from parbo import checks
 from parbo.options import RunOptions, show_keywords
 from parbo.record.events import Version
+from parbo.record.history import History
 from parbo.run.driver import Companion, Driver
 from parbo.run.executors.inline import InlineExecutor
 from parbo.run.executors.ray.shipping import pack
@@ -147,7 +148,7 @@ def run_study(
     with Study.of(space, options, origin) as study, ExitStack() as stack:
         history = study.history
         if is_resumed := bool(history.run or history.finished):
-            _say(f"resuming the study in {study.path}, which has {_results(history.results)}")
+            _say(f"resuming the study in {study.path}, which has {_results(history)}")
         elif announces:
             _say(f"the study is in {study.path}")
         study.enqueue_default()
@@ -179,8 +180,13 @@ def _say(text: str) -> None:
     print(f"parbo: {text}", file=sys.stderr)
 
 
-def _results(count: int) -> str:
-    return f"{count} result{'' if count == 1 else 's'}"
+def _results(history: History) -> str:
+    text = f"{history.results} result{'' if history.results == 1 else 's'}"
+    text += f", and {history.imported} imported" if history.imported else ""
+    done = [trial.id for trial in history.trials.values() if trial.state == "done"]
+    if excluded := sum(map(history.is_excluded, done)):
+        text += f"; {excluded} are excluded, by the space as it now is or by valid"
+    return text
 
 
 def this_job() -> tuple[str | None, str | None]:

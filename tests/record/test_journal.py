@@ -1,6 +1,7 @@
 import errno
 import json
 import os
+import shutil
 import signal
 import socket
 import time
@@ -84,6 +85,19 @@ def test_a_newer_format_is_refused_and_left_untouched(journal):
             attempt()
     assert journal.read_bytes() == newer
     assert os.listdir("s") == ["journal.jsonl"]
+
+
+def test_a_stored_study_of_format_2_opens_whole_and_resumes():
+    shutil.copytree(Path(__file__).parents[1] / "data/format-2", "s")
+    history = parbo.load("s").history
+    assert [trial.value for trial in history.by_id] == [1.5, 0.5, None, 9]
+    assert [history.standing(t).outdated for t in history.by_id] == [True, False, False, False]
+    assert (history.best.params, history.trials[2].cause.kind) == (
+        {"net": {"x": 1.0}},
+        "not_finite",
+    )
+    assert (list(history.retried), len(history.earlier), history.run.trials) == ([0], 1, 4)
+    assert [trial.id for trial in Study(history.space, path="s").ask_batch(2)] == [0, 4]
 
 
 def test_opening_a_study_runs_none_of_its_text(tmp_path):

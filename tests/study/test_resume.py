@@ -187,12 +187,13 @@ def test_a_requeued_job_records_a_change_where_a_new_run_is_refused(monkeypatch)
         {"valid": lambda params: params["x"] >= 0.5},
     ],
 )
-def test_the_best_keeps_to_the_question_as_it_now_stands(change):
+def test_the_best_keeps_to_the_question_as_it_now_stands(change, capsys):
     assert run(trials=8, enqueue=[{"x": 0.3, "y": -0.2}]).best.id == 0
     for study in (run(trials=12, **change), parbo.load("s")):
         assert study.best.params["x"] >= 0.5
         assert study.front == [study.best]
         assert study.recommend().params["x"] >= 0.5
+    assert "are excluded" in capsys.readouterr().err
     assert run(trials=12, allow_changes=True).best.id == 0
 
 
