@@ -3,6 +3,7 @@
 import os
 import random
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -196,16 +197,26 @@ def test_a_spawned_child_runs_the_code_as_it_was_at_the_start(write):
     write(
         "model.py",
         """
-        import multiprocessing, pathlib
+        import multiprocessing, pathlib, time
         def width():
             import helper
             return helper.WIDTH
         def score(params):
-            for name in ("helper.py", "model.py"):
-                pathlib.Path(__file__).with_name(name).write_text("raise SystemExit")
+            begun = pathlib.Path(__file__).with_name("begun")
+            begun.touch()
+            while begun.exists():
+                time.sleep(0.05)
             with multiprocessing.get_context("spawn").Pool(1) as pool:
                 return pool.apply_async(width).get(60)
         """,
     )
+
+    def edit():
+        wait_until(Path("begun").exists)
+        for name in ("helper.py", "model.py"):
+            write(name, "raise SystemExit")
+        Path("begun").unlink()
+
+    threading.Thread(target=edit, daemon=True).start()
     text = 'objective = "model.py:score"\ngoals = "min"\n[space]\nx = { choice = [1] }'
     assert sweep.read(write("sweep.toml", text)).run().best.value == 3
