@@ -218,15 +218,18 @@ class Pruner:
             self._row(trial)[_IS_ELIGIBLE] = False
         return True
 
-    def is_hopeless(self, trial_id: int) -> bool:
-        """Whether a trial trails its peers, and is also unlikely to beat the best result."""
+    def is_hopeless(self, trial_id: int, is_baseline: bool) -> bool:
+        """Whether a trial trails its peers, and is also unlikely to beat the best result.
+
+        A baseline runs to its end, unless its loss is no longer finite.
+        """
         trial = self._running[trial_id]
         step, value = trial.latest
         if step >= self._max_step:
             return False
         if value is None:
             return True
-        if not trial.inputs or trial.is_spared or not self._trails(trial):
+        if is_baseline or trial.is_spared or not trial.inputs or not self._trails(trial):
             return False
         if self._credit >= 1:
             self._credit, trial.is_spared = 0.0, True

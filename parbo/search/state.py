@@ -138,7 +138,10 @@ class SearchState:
         """Whether the steps that a running trial has reported say that it should end."""
         if self._pruner is None or trial_id not in self._running:
             return False
-        return self._pruner.is_hopeless(trial_id)
+        # The first trial and the default are what all others are measured against.
+        default = self.history.default_trial
+        is_baseline = trial_id == 0 or (default is not None and trial_id == default.id)
+        return self._pruner.is_hopeless(trial_id, is_baseline)
 
     def result_trial(self, row: int) -> Trial:
         """The trial at a row of `points`."""

@@ -160,7 +160,15 @@ def test_a_slow_starter_whose_pace_leads_below_the_best_goes_on():
 def test_the_first_wave_is_pruned_before_any_result():
     study = lockstep(random_study(), telling, trials=8, workers=8)
     by_loss = sorted(study.trials, key=lambda trial: bowl(trial.params))
-    assert [trial.state for trial in by_loss[:2] + by_loss[-3:]] == ["done"] * 2 + ["pruned"] * 3
+    assert by_loss[0].state == "done"
+    assert {trial.state for trial in by_loss[-4:] if trial.id > 0} == {"pruned"}
+
+
+def test_a_poor_default_runs_in_full_so_that_the_gain_on_it_is_known():
+    space = {name: parbo.Float(-1, 1, default=-1) for name in "xy"}
+    study = lockstep(Study(space, max_step=10, seed=0, sampler="random"), telling, 8, workers=8)
+    assert study.history.default_trial.state == "done"
+    assert "pruned" in states(study)
 
 
 def test_the_search_learns_where_pruned_trials_would_have_ended():
