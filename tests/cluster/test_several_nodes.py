@@ -38,6 +38,7 @@ ALL_REDUCE = """
     torch.distributed.all_reduce(total := torch.tensor(float(sys.argv[1]) + rank))
     if rank == 0:
         print(total.item())
+    torch.distributed.destroy_process_group()  # or gloo may abort as Python ends
     """
 FAULTS = """
     echo "rank $2"

@@ -256,7 +256,8 @@ def _crash_report(path: Path) -> Iterator[Callable[[], bool]]:
         undo.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, terminated))
         faulthandler.enable(report, all_threads=False)
         undo.callback(faulthandler.disable)
-        faulthandler.register(SHOW_STACK, report)  # in C, so it needs no GIL
+        # In C, so it needs no GIL. The signal then kills, or a sleep that it broke would go on.
+        faulthandler.register(SHOW_STACK, report, chain=True)
         undo.callback(faulthandler.unregister, SHOW_STACK)
         signals, wakeup = map(undo.enter_context, socket.socketpair())
         wakeup.setblocking(False)

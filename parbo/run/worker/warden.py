@@ -124,6 +124,7 @@ class _Watch:
     def _time_out(self) -> None:
         with suppress(OSError), open(self._report, "a") as report:
             print(TIMED_OUT, file=report)
+        self.forks += self._worker.children(recursive=True)  # its death would orphan them
         self._worker.send_signal(SHOW_STACK)
         self._worker.resume()
         time.sleep(_STACK_SECONDS)
