@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+export PATH := $(CURDIR)/$(BIN):$(PATH)
 
 .PHONY: setup setup-extended demo quick test test-extended test-cluster lint
 
@@ -29,7 +30,7 @@ test-extended: setup-extended
 	$(BIN)/pytest -m extended
 
 test-cluster: setup
-	PATH="$(CURDIR)/$(BIN):$$PATH" clusters/testbed.py run pytest --exitfirst tests/cluster
+	clusters/testbed.py run pytest --exitfirst tests/cluster
 
 lint: setup
 	$(BIN)/ruff check .

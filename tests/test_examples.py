@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import parbo
+from tests.support import QUIET
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -58,10 +59,17 @@ def test_the_demo(python):
     assert number_after("Best accuracy", python(EXAMPLES / "demo.py")[0]) > 0.95
 
 
-def test_early_stopping_saves_epochs(python):
+def test_early_stopping_saves_epochs(python, monkeypatch):
     out, _ = python(EXAMPLES / "early_stopping.py")
-    assert number_after("Best loss", out) < 0.15
-    assert number_after("Trained", out) < 0.75 * 1600
+    assert number_after("Best loss", out) < 0.3
+
+    # On Ray the order of the results varies, so the saving is checked in a run that repeats.
+    monkeypatch.setattr(sys, "path", [str(EXAMPLES), *sys.path])
+    from early_stopping import EPOCHS, SPACE, validation_loss
+
+    study = parbo.minimize(validation_loss, SPACE, trials=30, max_step=EPOCHS, **QUIET)
+    assert study.best.value < 0.15
+    assert sum(len(study.curve(trial)) for trial in study.trials) < 0.85 * 30 * EPOCHS
 
 
 def test_constraints_goals_and_noise(python):
