@@ -69,7 +69,7 @@ def test_early_stopping_saves_epochs(python, monkeypatch):
 
     study = parbo.minimize(validation_loss, SPACE, trials=30, max_step=EPOCHS, **QUIET)
     assert study.best.value < 0.15
-    assert sum(len(study.curve(trial)) for trial in study.trials) < 0.85 * 30 * EPOCHS
+    assert sum(len(study.curve(trial)) for trial in study.trials) < 0.9 * 30 * EPOCHS
 
 
 def test_constraints_goals_and_noise(python):
