@@ -22,6 +22,7 @@ from parbo import checks
 from parbo.options import RunOptions, show_keywords
 from parbo.record.events import Version
 from parbo.record.history import History
+from parbo.record.journal import check_path
 from parbo.run.driver import Companion, Driver
 from parbo.run.executors.inline import InlineExecutor
 from parbo.run.executors.ray.shipping import pack
@@ -106,7 +107,7 @@ def _check_fit(space: Space, options: RunOptions) -> None:
     with checks.at("enqueue"):
         for params in options.enqueue or ():
             checked_for_queue(space, valid, params)
-    is_stored = options.path is not None and Path(options.path).exists()
+    is_stored = options.path is not None and check_path(options.path).exists()
     may_know_points = options.enqueue or options.warm_start or is_stored
     if valid is not None and isinstance(options.sampler, str) and not may_know_points:
         Study(space, valid=valid, sampler="random").ask()  # a rule that raises, or accepts nothing
@@ -135,7 +136,7 @@ def run_study(
         raise ValueError("resources: nodes needs a command, which a sweep file gives; write one")
     payload = None if options.workers == 0 else pack(objective, space)
     is_digested = version is None and options.objective_version is None
-    choices = [value for kind in space.searched.values() for value in getattr(kind, "values", ())]
+    choices = [value for kind in space.listed.values() for value in kind.values]
     held = [*choices, *space.fixed.values()]
     if options.objective_version is None:
         parts = versions.parts_of(objective, *held) if version is None else version.parts
@@ -185,7 +186,7 @@ def _results(history: History) -> str:
     text += f", and {history.imported} imported" if history.imported else ""
     done = [trial.id for trial in history.trials.values() if trial.state == "done"]
     if excluded := sum(map(history.is_excluded, done)):
-        text += f"; {excluded} are excluded, by the space as it now is or by valid"
+        text += f"; {excluded} excluded, by the space as it now is or by valid"
     return text
 
 

@@ -16,14 +16,14 @@ from parbo.search.gp.settings import AcquisitionLike, BatchMethodLike, KernelLik
 PathLike = str | os.PathLike[str]
 
 MOST_WORKERS = 10_000
-# A `Study` keeps the stored value of these if it is given none. A run then removes it.
+# Left out, these keep their stored value in a `Study`; in a run they become None.
 WHOLE_QUESTION = ("valid", "constraints", "max_step", "learn_from")
 
 _LONGEST_TIMEOUT = 10**8  # seconds; the watchdog's timer overflows not far above
 
 
 class Option(NamedTuple):
-    """What an option means. `check` gets its name and any value but None, and tidies that."""
+    """What an option means. `check` gets its name and its value, if one is given, and tidies it."""
 
     help: str
     check: Callable[[str, Any], Any] | None = None  # None where the search checks it
@@ -163,7 +163,7 @@ class RunOptions(StudyOptions, kw_only=True):
         for name in WHOLE_QUESTION:
             if getattr(self, name) is UNSET:
                 setattr(self, name, None)
-        self.retries = checks.whole("retries", self.retries)
+        self.retries = checks.whole("retries", self.retries)  # refuses None
         with checks.at("resources"):
             self.resources = _check_resources(self.resources)
         for name in ("trial_timeout", "address"):

@@ -72,8 +72,8 @@ def _with_objects(space: Space, given: Any) -> Any:
     if not isinstance(given, dict):
         return given
     params = space.flat(given)
-    for name in params.keys() & space.searched.keys():
-        values = getattr(space.searched[name], "values", ())
+    for name in params.keys() & space.listed.keys():
+        values = space.listed[name].values
         alike = [v for v in values if json.dumps(plain(v)) == json.dumps(params[name])]
         if len(alike) == 1:
             params[name] = alike[0]
@@ -137,7 +137,7 @@ def retry(folder: Path, ids: tuple[int, ...], failed: bool) -> None:
     if chosen := [*ids, *itertools.filterfalse(history.is_excluded, failures)]:
         _send(folder, history, Retry(chosen))
     else:
-        click.echo("No trial has failed.")
+        click.echo("Every failed trial is excluded." if failures else "No trial has failed.")
 
 
 @click.command()

@@ -21,6 +21,7 @@ from optuna.trial import FrozenTrial, TrialState
 from parbo import checks
 from parbo.errors import SpaceExhausted
 from parbo.record.events import Drop, Record
+from parbo.search.gp.settings import Acquisition, read_setting
 from parbo.space.parameters import Choice, Float, Int, Parameter
 from parbo.space.space import Params
 from parbo.study.study import Study
@@ -122,7 +123,9 @@ class _Follower:
         self.finished |= {other.number: other for other in ended}
         if not (self.mirror and all(map(self.mirror.expects, ended))):
             everything = list(self.finished.values())
-            shape = _shape(everything, len(study.directions))
+            acquisition = read_setting("acquisition", Acquisition, self._options.get("acquisition"))
+            takes_curves = len(study.directions) == 1 and acquisition.name == "ei"
+            shape = _shape(everything, takes_curves)
             if not (self.mirror and self.mirror.shape == shape):
                 self.mirror = _Mirror(shape, study, self._options) if shape.distributions else None
                 ended = everything
@@ -224,7 +227,7 @@ def _searched(trial: FrozenTrial) -> dict[str, BaseDistribution]:
     return {name: kind for name, kind in trial.distributions.items() if not kind.single()}
 
 
-def _shape(finished: list[FrozenTrial], goals: int) -> _Shape:
+def _shape(finished: list[FrozenTrial], takes_curves: bool) -> _Shape:
     complete = [trial for trial in finished if trial.state == TrialState.COMPLETE]
     users: dict[str, list[FrozenTrial]] = defaultdict(list)
     for trial in complete:
@@ -238,7 +241,7 @@ def _shape(finished: list[FrozenTrial], goals: int) -> _Shape:
         rule = _condition(name, distributions, complete) if len(trials) < len(complete) else {}
         if len(latest) == 1 and rule is not None:
             distributions[name], when[name] = latest.pop(), rule
-    is_pruning = goals == 1 and any(trial.state == TrialState.PRUNED for trial in finished)
+    is_pruning = takes_curves and any(trial.state == TrialState.PRUNED for trial in finished)
     steps = [trial.last_step + 1 for trial in complete if trial.last_step is not None]
     constraints = sorted({name for trial in complete for name in trial.constraints})
     max_step = max(steps) if is_pruning and steps else None

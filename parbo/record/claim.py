@@ -49,7 +49,7 @@ class Claim:
                 raise self.refusal()
             first_seen, waited = seen, time.monotonic() - began
             if is_alive is False or waited > 1.25 * LEASE_SECONDS:
-                # The lease spares a process that is not yet reaped, and never ends an empty file.
+                # filelock takes a zombie for alive, and never expires an empty lock file.
                 self._path.unlink(missing_ok=True)
                 first_seen, began = None, time.monotonic()
             elif waited > 3 * _HEARTBEAT_SECONDS and not warned:

@@ -56,7 +56,7 @@ class History:
         # A result stands in `trials` while it is retried. The new attempt is kept beside it.
         self.retried: dict[int, Trial] = {}
         self.retried_curves: dict[int, Curve] = {}
-        self.waiting: dict[int, Trial] = {}  # these two hold such attempts too
+        self.waiting: dict[int, Trial] = {}  # this and `running` include the new attempts
         self.running: dict[int, Trial] = {}
         self.requested: set[int] = set()  # by `parbo retry`, until they finish again
         self.asked_by_hand: set[int] = set()  # running, but under no driver
@@ -256,7 +256,7 @@ class History:
 
     def _record(self, record: Record) -> None:
         trial, old = self._trial_of(record), self.trials.get(record.id)
-        # Format 1 queued and imported trials before a run began, maybe days after a kill.
+        # Queued and imported trials are no sign of a live run: format 1 wrote them before one.
         if trial.state != "waiting" and not trial.imported:
             self.runs.seen(record.at)
         if trial.imported and (old is None or old.imported):
@@ -269,7 +269,7 @@ class History:
             trial = replace(trial, params=self.attempt(trial.id).params)
         if trial.id in self.retried:
             self._follow_retry(trial)
-        elif old is None or old.state != "done":  # whatever a writer that lost its claim added
+        elif old is None or old.state != "done":  # a result outlasts a stale writer's records
             if trial.state != "waiting" and not trial.imported:
                 self._generations.setdefault(trial.id, self.definition.generation)
             if record.breaks_rule:

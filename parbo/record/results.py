@@ -9,7 +9,7 @@ from typing import Any
 
 from parbo import checks
 
-Step = tuple[float, float]  # and the value there
+Step = tuple[float, float]  # a step and its value
 
 _LONGEST_ERROR = 20_000
 

@@ -228,7 +228,7 @@ class Probes:
         known = min(self._successes, key=lambda t: (t is self._history.best, _seconds(t)))
         self._count += 1
         attempt = Attempt(
-            MOST_TRIALS + self._count,  # no trial's id, for the same reason
+            MOST_TRIALS + self._count,  # no trial's id, since an objective may save under its id
             self._study.space.nest(known.params),
             trial_seed(self._history.definition.seed, known.id),
             folder=f"{_SCRATCH}{secrets.token_hex(4)}",

@@ -9,10 +9,8 @@ from parbo.record.events import Definition
 from parbo.search.bayes import BayesSampler
 from parbo.search.grid import GridSampler
 from parbo.search.random import RandomSampler
-from parbo.search.state import Sampler, SearchState
+from parbo.search.state import Sampler
 from parbo.space.space import Space
-
-__all__ = ["Sampler", "SearchState", "check_combination", "make_sampler"]
 
 
 def make_sampler(

@@ -49,7 +49,7 @@ class Space:
         self.stored_fixed = {name: stored(v, is_fixed=True) for name, v in self.fixed.items()}
         self.defaults = {name: p.default for name, p in self.searched.items() if p.has_default}
         self.conditions = Conditions(self.searched, self.fixed)
-        self._listed = {n: p for n, p in self.searched.items() if isinstance(p, Choice | Ordinal)}
+        self.listed = {n: p for n, p in self.searched.items() if isinstance(p, Choice | Ordinal)}
         sizes = [parameter.size for parameter in self.searched.values()]
         # The number of points, or an upper bound on it if there are conditions.
         self.size: float = math.inf if math.inf in sizes else math.prod(sizes)
@@ -162,14 +162,14 @@ class Space:
         """The searched values, as a journal holds them."""
         given = self.flat(params)
         forms = {name: given[name] for name in self.searched if name in given}
-        return forms | {n: kind.store(forms[n]) for n, kind in self._listed.items() if n in forms}
+        return forms | {n: kind.store(forms[n]) for n, kind in self.listed.items() if n in forms}
 
     def restore(self, forms: Mapping[str, Any]) -> Params:
         """Undo `store`. Values that this space lacks come back as far as their text allows."""
         params = {}
         for name, form in forms.items():
-            if name in self._listed:
-                params[name] = self._listed[name].restore(form)
+            if name in self.listed:
+                params[name] = self.listed[name].restore(form)
             elif name in self.fixed and identity(form) == identity(self.stored_fixed[name]):
                 params[name] = self.fixed[name]
             else:

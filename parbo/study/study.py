@@ -256,7 +256,8 @@ class Study:
         """Record a result that was obtained elsewhere. An imported one is outside the budget."""
         checked = self.space.check(params)
         fields = {"imported": imported, "breaks_rule": not self._obeys_rule(checked)}
-        return self._result(self._new_id(), checked, value, **fields)
+        source = "told" if imported else ""  # so that no warm start takes it for its own
+        return self._result(self._new_id(), checked, value, source=source, **fields)
 
     def enqueue(self, params: Mapping[str, Any], *, command: str | None = None) -> Trial:
         """Have `ask` return these params next. If the study has them already, return that trial.
@@ -419,6 +420,6 @@ def load(path: PathLike) -> Study:
     """A stored study, to read. Another process may be running it."""
     folder = journal.check_path(path)
     history = journal.read_history(folder)
-    study = Study(history.space)
+    study = Study(history.space, kernel=history.definition.search.get("kernel"))
     study.path, study.recorder, study._read_only = folder, Recorder(history), True
     return study

@@ -79,10 +79,6 @@ class Sweep:
         """Copy the sweep file and its code into a study. Reading the result runs from that copy."""
         return self._snapshot(self.options).save(study)
 
-    def copy_path(self, study: Path) -> Path:
-        """What `keep_copy` would return."""
-        return self._snapshot(self.options).path_in(study)
-
     def run(self, companions: Sequence[Companion] = (), **overrides: Any) -> Study:
         """Run or resume the sweep, from a copy of its code."""
         options = {"path": api.new_folder(self.file.parent)} | self.options | overrides

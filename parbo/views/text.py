@@ -28,6 +28,7 @@ STOP_REASONS = {
     "hangup": "its terminal was closed",
     "stopped": "by parbo stop",
     "failed": "every trial failed",
+    "outage": "points that used to work fail on every node",
     "error": "the driver met an error",
 }
 

@@ -109,6 +109,18 @@ def test_it_learns_from_pruned_trials(pruner):
     assert study.best_value < 5e-3
 
 
+def test_another_acquisition_goes_on_when_trials_are_pruned():
+    def objective(trial):
+        trial.report(final := bowl(trial), 0)
+        if trial.number % 3 == 2:
+            raise optuna.TrialPruned
+        return final
+
+    study = optuna.create_study(sampler=ParboSampler(seed=0, acquisition="ucb"))
+    study.optimize(objective, n_trials=9)
+    assert len(study.get_trials(states=[optuna.trial.TrialState.COMPLETE])) == 6
+
+
 def test_several_directions_give_a_front():
     def objective(trial):
         x, y = trial.suggest_float("x", 0, 1), trial.suggest_float("y", 0, 1)

@@ -193,7 +193,7 @@ def test_the_best_keeps_to_the_question_as_it_now_stands(change, capsys):
         assert study.best.params["x"] >= 0.5
         assert study.front == [study.best]
         assert study.recommend().params["x"] >= 0.5
-    assert "are excluded" in capsys.readouterr().err
+    assert "excluded, by" in capsys.readouterr().err
     assert run(trials=12, allow_changes=True).best.id == 0
 
 

@@ -85,9 +85,7 @@ def test_a_script_in_another_language_runs_from_its_copy_once_it_is_edited(run, 
 @pytest.mark.parametrize("what", ["train.py:score", ["./run.sh"]])
 def test_a_queued_job_runs_the_copy_of_its_submission(sweep_file, run_file, project, what):
     found = sweep.read(sweep_file(what))
-    assert not found.copy_path(project / "study").exists()
     copy = found.keep_copy(project / "study")
-    assert copy == found.copy_path(project / "study")
     edit_all()
     shutil.rmtree(project / "nets")
     (project / "train.py").unlink()

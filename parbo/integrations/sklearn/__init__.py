@@ -157,6 +157,8 @@ def _run(objective: _CrossValidation, options: dict[str, Any]) -> Study:
         return optimize(objective, objective.translation.space, goals={"score": "max"}, **options)
     except RunFailed as error:  # `fit` reports the failures in scikit-learn's way
         study: Study = error.study
+        if study.stop_reason == "outage":  # its failures were taken back, so `fit` would see none
+            raise
         return study
 
 

@@ -27,13 +27,13 @@ _STEPS_START_AGAIN = (
 class Reporter:
     """One attempt's reports. `unsent` travel with its outcome."""
 
-    def __init__(self, send: Send, clock: Callable[[], float] = time.monotonic) -> None:
+    def __init__(self, send: Send) -> None:
         self.unsent: list[Step] = []
         self.pruned = False
         self.is_open = True
         self.warning = ""
-        self._send, self._clock = send, clock
-        self._sent_step, self._sent_at = 0.0, clock()
+        self._send = send
+        self._sent_step, self._sent_at = 0.0, time.monotonic()
         self._last_step, self._last_reporter = -math.inf, 0
         self._lock = threading.Lock()
 
@@ -44,7 +44,7 @@ class Reporter:
                 self._note_order(step, reporter)
                 self.unsent.append((step, value))
                 is_due = step >= _MOST_GROWTH * self._sent_step or math.isnan(value)
-                if is_due or self._clock() - self._sent_at >= _MOST_SECONDS:
+                if is_due or time.monotonic() - self._sent_at >= _MOST_SECONDS:
                     self._flush(step)
         if self.pruned:
             raise Pruned(f"the trial is ended early, at step {self._sent_step:g}")
@@ -64,6 +64,6 @@ class Reporter:
 
     def _flush(self, step: float) -> None:
         go_on = self._send(self.unsent)
-        self._sent_step, self._sent_at = step, self._clock()
+        self._sent_step, self._sent_at = step, time.monotonic()
         if go_on is not None:
             self.unsent, self.pruned = [], not go_on

@@ -8,6 +8,7 @@ from pathlib import Path
 from parbo.record import journal
 from parbo.record.events import Record, Report
 from parbo.record.reach import Reach
+from parbo.record.trial import FINISHED
 
 
 @dataclass
@@ -27,7 +28,7 @@ def of(study: Path) -> Progress:
     for event in journal.read(study).events if (study / journal.NAME).exists() else ():
         if isinstance(event, Record):
             progress.starts += event.state == "running"
-            progress.endings += event.state in ("done", "pruned", "failed")
+            progress.endings += event.state in FINISHED
         elif isinstance(event, Report):
             progress.reach.extend(event.id, event.steps)
     return progress
