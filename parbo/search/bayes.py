@@ -31,7 +31,9 @@ _MOST_TO_RANK = 2_000  # recent results from which leaders are taken, while none
 _SHARE_OF_BOX = 0.3
 _SHARE_OF_TURNED = 0.7
 _SHARE_OF_CLOUD = 0.4  # beside the box, where the objective is too rough for a turned region
-_CLOUD_DRAWS = 64  # enough that some are valid, untried and likely to succeed
+_SHARE_OF_RESTART = 0.5  # while the first search is stalled; the others may yet get it going
+
+_DRAWS = 64  # random points; enough that some are valid, untried and likely to succeed
 
 # The design's first points keep to the middle of each range, as its ends are often terrible.
 _INNER_TRIALS = 10
@@ -42,6 +44,12 @@ _INNER_SHARE = 0.7
 def _blas() -> Any:
     BayesSampler.preload()  # the controller knows only the libraries that are loaded
     return ThreadpoolController().select(user_api="blas")
+
+
+def _first_allowed(search: SearchState, points: Iterable[Array]) -> Params:
+    """The first of the points that may be proposed, or else a random one."""
+    allowed = filter(search.is_allowed, map(search.space.decode, points))
+    return next(allowed, None) or RandomSampler().propose(search)
 
 
 class BayesSampler:
@@ -82,14 +90,16 @@ class BayesSampler:
 
     def propose(self, search: SearchState) -> Params:
         is_starting = self._is_starting(search)
-        points: Iterable[Array]
         if is_starting and not (search.space.defaults or search.history.earlier):
-            points = self._from_design(search)  # this needs no model, so GPy need not load yet
-        else:
-            with _blas().limit(limits=1):  # at these sizes more threads are slower
-                points = self._from_hints(search) if is_starting else self._ranked(search)
-        allowed = filter(search.is_allowed, map(search.space.decode, points))
-        return next(allowed, None) or RandomSampler().propose(search)
+            # This needs no model, so GPy need not load yet.
+            return _first_allowed(search, self._from_design(search))
+        with _blas().limit(limits=1):  # at these sizes more threads are slower
+            if is_starting:
+                return _first_allowed(search, self._from_hints(search))
+            surrogates = self._current_surrogates(search)
+            if self._is_turn_of_restart(search, surrogates):
+                return self._from_restart(search, surrogates)
+            return _first_allowed(search, self._ranked(search, surrogates))
 
     def _is_starting(self, search: SearchState) -> bool:
         """Whether it is too early for a model."""
@@ -123,24 +133,44 @@ class BayesSampler:
             point = np.where(self._layout.is_choice, point, 0.5 + _INNER_SHARE * (point - 0.5))
         return [point]
 
-    def _ranked(self, search: SearchState) -> Array:
+    def _is_turn_of_restart(self, search: SearchState, first: Surrogates) -> bool:
+        """Never on a rough objective, where a record is luck and its absence shows nothing."""
+        if not first.region.is_turned or not first.has_stalled():
+            return False
+        return search.rng.random() < _SHARE_OF_RESTART
+
+    def _from_restart(self, search: SearchState, first: Surrogates) -> Params:
+        """The next point of the second search, which begins again whenever it stalls too."""
+        if first.restarted is None or first.restarted.has_stalled():
+            first.restarted = first.begun_afresh()
+        second, rng = first.restarted, search.rng
+        if second.goal_data().eligible.sum() >= _DEFAULT_INITIAL:
+            points = self._ranked(search, second)
+        else:  # the first search knows where trials fail or break a constraint
+            anywhere = self._layout.snap(rng.random((_DRAWS, self._layout.columns)))
+            points = first.criteria(is_local=False).lightly_ranked(anywhere, rng)
+        params = _first_allowed(search, points)
+        second.note_proposal(params)
+        return params
+
+    def _ranked(self, search: SearchState, surrogates: Surrogates) -> Array:
         """Candidates by their score, best first: of the whole space, or of the region."""
         from parbo.search.gp.score import scorer
 
-        surrogates, rng = self._current_surrogates(search), search.rng
+        rng, running = search.rng, surrogates.running()
         region, lot = surrogates.region, rng.random()
         share = _SHARE_OF_TURNED if region.is_turned else _SHARE_OF_BOX
-        is_local = lot < share and self._has_region(search)
+        is_local = lot < share and self._has_region(search, surrogates)
         criteria = surrogates.criteria(is_local)
         layout = region.layout if is_local else self._layout
-        running = search.running[layout.contains(search.running)]
+        running = running[layout.contains(running)]
         score = scorer(criteria, running, self.acquisition, self.method, layout, rng)
         maximiser = Maximiser(score, layout, rng, search.is_valid_point)
 
         if is_local and region.is_turned:
             return maximiser.in_all_directions(criteria.contenders, region.spread)
         if not is_local and region.is_rough and lot > 1 - _SHARE_OF_CLOUD:
-            return criteria.lightly_ranked(region.cloud.draw(_CLOUD_DRAWS, rng), rng)
+            return criteria.lightly_ranked(region.cloud.draw(_DRAWS, rng), rng)
         leaders = criteria.contenders[: _LEADERS if len(criteria.goals) == 1 else None]
         if not len(leaders):
             recent = search.points[-_MOST_TO_RANK:]
@@ -149,11 +179,11 @@ class BayesSampler:
             leaders = np.vstack([leaders, surrogates.hints.start(search)[:_HINTED_LEADERS]])
         return maximiser.along_axes(leaders, criteria.goals[0].length_scales)
 
-    def _has_region(self, search: SearchState) -> bool:
+    def _has_region(self, search: SearchState, surrogates: Surrogates) -> bool:
         """Whether the options allow a region of the better results, and there are enough."""
         if self.acquisition.name != "ei" or callable(self._kernel) or len(search.goals) > 1:
             return False
-        return bool(search.model_data(0)[2].sum() >= 2 * self._layout.columns + 10)
+        return bool(surrogates.goal_data().eligible.sum() >= 2 * self._layout.columns + 10)
 
     def _current_surrogates(self, search: SearchState) -> Surrogates:
         from parbo.search.surrogates import Surrogates

@@ -32,6 +32,7 @@ _MOST_IN_USE = 5  # the most trusted hints; each one adds to a proposal's time
 
 # Penalties in the log score, for a unit of a guess. They carry the search until the GP has learned
 # the trends, and then fade. That of the bounds fades fastest, since many optima do lie there.
+# With pruning it is left out, as a few steps then show whether a bound is any good.
 _PENALTY = 1.5
 _HALVED_AFTER = 30  # results
 _BOUNDS_PENALTY = 1.5
@@ -70,6 +71,7 @@ class Hints:
         self._hints: list[_Hint] = []
         self._weighed = 0  # results when trust was last measured
         self._results = 0
+        self._bounds_penalty = 0.0 if search.prunes else _BOUNDS_PENALTY
         self._start: Array | None = None
 
         space = search.space
@@ -162,7 +164,7 @@ class Hints:
             strength * leanings[hint.goal] * min(hint.credit, 1.0) * hint.credit / total
             for hint in hints
         ]
-        bounds_weight = _BOUNDS_PENALTY / (1 + (self._results / _BOUNDS_HALVED_AFTER) ** 2)
+        bounds_weight = self._bounds_penalty / (1 + (self._results / _BOUNDS_HALVED_AFTER) ** 2)
 
         def term(points: Array) -> Array:
             penalty = bounds_weight * guesses.closeness_to_bounds(self._layout, points)

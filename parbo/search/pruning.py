@@ -36,9 +36,12 @@ RUNGS = (0.095, 0.19, 0.35, 0.6)
 # How many standard deviations a forecast must lie behind the best result, at each rung. Early on
 # it is cheap to wait for the next rung, so it takes more.
 _MARGINS = (2.5, 2.0, 1.5, 1.0)
-_MOST_PEERS = 16  # a trial is ranked among so many of the latest at its rung
+_MOST_PEERS = 32  # a trial is ranked among so many of the latest at its rung
 _FEWEST_PEERS = 4  # with itself; a rank among fewer is mostly luck
-_KEPT = 0.5  # of the peers, this better share always goes on
+# Of the peers, a better share always goes on. It starts small, as the first trials differ widely
+# and early steps rank them well. It grows as the search closes in on trials that look alike.
+_KEPT_AT_FIRST, _KEPT_LATER = 0.2, 0.5
+_KEPT_HALFWAY_AFTER = 12  # results
 # This share of the steps goes to trials that look hopeless, as only they can prove that wrong.
 _SPARED = 0.04
 
@@ -55,7 +58,6 @@ _RESIDUAL_COSTS = (np.log(_RESIDUALS / 0.2) / 0.8) ** 2
 _SHARE_OF_G = 0.7  # of that variance
 _LENGTH_SCALE = 0.33  # of g, as a root mean square over the parameters
 _GROWTH = 0.25  # a curve far behind is less regular: its noise grows by this share of the gap
-_ERROR_FACTOR = 2.0  # forecasts of nearby points err alike, so the search must trust each less
 _LARGEST = 1e50  # losses are clipped to it, so that squares of their ratios are finite
 _FARTHEST = 1e3  # examples are clipped to it, or a diverged one would make the matrix singular
 
@@ -130,6 +132,11 @@ class _Rung:
         self.peers: deque[Array] = deque(maxlen=_MOST_PEERS)
         self.examples: deque[Array] = deque(maxlen=_MOST_EXAMPLES)  # an input, then its end
         self._forecast: _Forecast | None = None
+
+    @property
+    def kept_share(self) -> float:
+        progress = len(self.examples) / (len(self.examples) + _KEPT_HALFWAY_AFTER)
+        return _KEPT_AT_FIRST + progress * (_KEPT_LATER - _KEPT_AT_FIRST)
 
     def add_example(self, inputs: Array, end: float) -> None:
         self.examples.append(np.append(inputs, np.clip(end, -_LARGEST, _LARGEST)))
@@ -229,7 +236,7 @@ class Pruner:
             return False
         if value is None:
             return True
-        if is_baseline or trial.is_spared or not trial.inputs or not self._trails(trial):
+        if is_baseline or trial.is_spared or not self._trails(trial):
             return False
         if self._credit >= 1:
             self._credit, trial.is_spared = 0.0, True
@@ -245,20 +252,22 @@ class Pruner:
             rows = values[:, _RUNG] == index
             inputs = np.hstack([values[rows, _READING:], points[rows]])
             losses[rows], errors[rows] = rung.predict(inputs)
-        if self._best < math.inf:  # a trial that will never end must not be the one to beat
-            is_stopped = (values[:, _RUNG] >= 0) & (values[:, _IS_RUNNING] == 0)
-            losses[is_stopped] = np.maximum(losses[is_stopped], self._best)
         eligible = values[:, _IS_ELIGIBLE] > 0
-        self._outcomes = Outcomes(points, losses, eligible, _ERROR_FACTOR * errors)
+        # A trial that will never end must not be the one to beat.
+        is_stopped = (values[:, _RUNG] >= 0) & (values[:, _IS_RUNNING] == 0)
+        if len(others := losses[eligible & ~is_stopped]):
+            losses[is_stopped] = np.maximum(losses[is_stopped], others.min())
+        self._outcomes = Outcomes(points, losses, eligible, errors)
         return self._outcomes
 
     def _trails(self, trial: _Progress) -> bool:
-        index = max(trial.inputs)
-        rung = self._rungs[index]
-        if len(rung.peers) < _FEWEST_PEERS:
+        crowded = [i for i in trial.inputs if len(self._rungs[i].peers) >= _FEWEST_PEERS]
+        if not crowded:
             return False
+        index = max(crowded)
+        rung = self._rungs[index]
         ends, deviations = rung.predict(np.array([trial.inputs[index], *rung.peers]))
-        if np.mean(ends[1:] < ends[0]) < _KEPT:
+        if np.mean(ends[1:] < ends[0]) < rung.kept_share:
             return False
         if not rung.examples:  # the rank is all there is, and the leaders may prove infeasible
             return not self._has_constraints

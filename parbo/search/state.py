@@ -134,6 +134,11 @@ class SearchState:
             return self._pruner.outcomes().errors
         return None
 
+    @property
+    def prunes(self) -> bool:
+        """Whether hopeless trials end early, so that a poor proposal costs little."""
+        return self._pruner is not None
+
     def is_hopeless(self, trial_id: int) -> bool:
         """Whether the steps that a running trial has reported say that it should end."""
         if self._pruner is None or trial_id not in self._running:

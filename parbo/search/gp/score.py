@@ -33,6 +33,7 @@ class Criteria:
     risk: Risk | None = None
     log_seconds: FittedGP | None = None
     cost_exponent: float = 0.0  # the power of the seconds by which a gain is divided
+    boldness: float = 1.0  # a factor on the goals' deviations, which favours the unknown
     is_local: bool = False  # whether the goal's model is that of a region
     log_prior: Score | None = None  # what was known before any result
 
@@ -123,7 +124,12 @@ def _gain_terms(
         promised = np.column_stack(told)[criteria.log_feasible(running) > math.log(0.5)]
     if has_answer:
         gain = _gain(criteria, promised, acquisition, rng)
-        terms.append(lambda x: gain([posterior.predict(x) for posterior in posteriors]))
+
+        def bold_gain(points: Array) -> Array:
+            predictions = [posterior.predict(points) for posterior in posteriors]
+            return gain([(mean, criteria.boldness * deviation) for mean, deviation in predictions])
+
+        terms.append(bold_gain)
     return terms
 
 
