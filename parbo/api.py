@@ -23,6 +23,7 @@ from parbo.options import RunOptions, show_keywords
 from parbo.record.events import Version
 from parbo.record.history import History
 from parbo.record.journal import check_path
+from parbo.record.runs import JOB_VARIABLE
 from parbo.run.driver import Companion, Driver
 from parbo.run.executors.inline import InlineExecutor
 from parbo.run.executors.ray.shipping import pack
@@ -192,7 +193,7 @@ def _results(history: History) -> str:
 
 def this_job() -> tuple[str | None, str | None]:
     """The job that this run is part of, and what tells this start of it from the others."""
-    if job := os.environ.get("PARBO_JOB"):  # a submitted job runs its sweep once at each start
+    if job := os.environ.get(JOB_VARIABLE):  # a submitted job runs its sweep once at each start
         return job, secrets.token_hex(4)
     if job := os.environ.get("SLURM_JOB_ID"):
         return job, os.environ.get("SLURM_RESTART_COUNT", "0")

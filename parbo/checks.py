@@ -80,6 +80,10 @@ def function(name: str, value: object) -> object:
     return value
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def path(name: str, value: object) -> str | os.PathLike[str]:
     if not isinstance(value, str | os.PathLike) or not os.fspath(value):
         raise TypeError(f"{name} must name a file or a folder, got {show(value)}")

@@ -8,6 +8,8 @@ from msgspec.structs import replace
 
 from parbo.record.events import KILLED, RunStart, RunStop, SetLimits
 
+JOB_VARIABLE = "PARBO_JOB"  # in a submitted job: its key, which is the same through its restarts
+
 
 class Runs:
     """Follows the events that begin, change and end a run."""

@@ -73,7 +73,8 @@ def _read(lines: list[str]) -> Iterator[Raised]:
     rest = [line[indent:] for line in lines[last + 1 :]]
     for at, line in enumerate(rest):
         if head := _HEAD.fullmatch(line):
-            # The whole message, since its first line may be empty or say nothing. Rules go.
+            # The whole message, since its first line may be empty or say nothing.
+            # Lines without a word, such as a row of dashes, are left out.
             words = [part for part in (head[2], *rest[at + 1 :]) if re.search(r"\w", part)]
             source = rest[:at][:1]  # all that a bare assert has to say
             message = " ".join(" ".join(words or source).split())

@@ -93,9 +93,11 @@ class FailurePolicy:
         return len(self._early) >= (_BUGS_TO_GIVE_UP if self._has_pruned else 1)
 
     def error(self) -> RunFailed:
-        which = "the last" if self._has_pruned else "all"
+        which = f"{'the last' if self._has_pruned else 'all'} {len(self._early)} trials"
+        if len(self._early) == 1:
+            which = "the last trial" if self._has_pruned else "the only trial"
         return RunFailed(
-            f"{which} {len(self._early)} trials of this run failed; mend the objective and "
+            f"{which} of this run failed; mend the objective and "
             f"run it again. The first error:\n{self._early[0].error}"
         )
 

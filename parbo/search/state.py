@@ -14,12 +14,10 @@ from parbo import checks
 from parbo.errors import SpaceExhausted
 from parbo.record.history import History
 from parbo.record.trial import FINISHED, Trial
+from parbo.search.gp.layout import Array, Mask
 from parbo.search.pruning import Pruner
 from parbo.search.tables import Table
-from parbo.space.parameters import Array
 from parbo.space.space import Params
-
-Mask = NDArray[np.bool_]
 
 MOST_MISSES = 100_000  # refused points in a row before giving up, which takes a few seconds
 _MOST_OF_FRONT = 128  # a proposal's time grows with this, and the model holds few more points

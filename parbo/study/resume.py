@@ -141,8 +141,9 @@ def _listed(changes: list[str]) -> str:
 
 
 def _refusal(history: History, new: Definition, changes: list[str]) -> str:
+    results = checks.counted(history.results, "result")
     refusal = (
-        f"since its {history.results} results, {_listed(changes)}, so old and new results would "
+        f"since its {results}, {_listed(changes)}, so old and new results would "
         "mix. If the change is harmless, set allow_changes to keep them. If it is not, use a new "
         "path, with this one as learn_from"
     )

@@ -122,12 +122,11 @@ class Study:
         results = [trial for trial in self.trials if trial.state == "done"]
         if results and all(self.history.is_excluded(trial.id) for trial in results):
             raise ValueError(
-                f"none of the {len(results)} results lies in the space as it now is and obeys "
-                "valid; run more trials"
+                "no result lies in the space as it now is and obeys valid; run more trials"
             )
-        if done := len(results):
+        if results:
             raise ValueError(
-                f"no trial is feasible yet: none of {done} results meets the constraints "
+                f"no trial is feasible yet: no result meets the constraints "
                 f"{self.history.definition.constraints}; run more trials, or loosen them"
             )
         raise ValueError("no trial has a result yet; see study.trials for their states")

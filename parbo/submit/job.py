@@ -12,7 +12,6 @@ import msgspec
 from parbo.errors import StudyInUse
 
 NAME = "job.json"
-JOB_VARIABLE = "PARBO_JOB"
 
 _MODULES = {"slurm": "slurm.controller", "ray": "ray_jobs.api", "kuberay": "kuberay.kubectl"}
 

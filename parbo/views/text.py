@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from parbo import checks
+from parbo.checks import counted
 from parbo.record.events import Note
 from parbo.record.history import History
 from parbo.record.trial import Trial
@@ -57,10 +58,6 @@ def duration(seconds: float) -> str:
 def span(seconds: float) -> str:
     """A duration that may be far below a second."""
     return f"{seconds:.2g} s" if seconds < 60 else duration(seconds)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def brief(value: object, digits: int = 4) -> str:

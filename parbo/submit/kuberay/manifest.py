@@ -15,7 +15,8 @@ from typing import Annotated, Any
 import msgspec
 import yaml
 
-from parbo.submit.job import JOB_VARIABLE, Job
+from parbo.record.runs import JOB_VARIABLE
+from parbo.submit.job import Job
 from parbo.submit.kuberay import archive
 from parbo.submit.needs import Needs, Size
 from parbo.submit.ray_jobs.submission import TIME_TO_SAVE, entrypoint

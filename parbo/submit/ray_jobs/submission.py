@@ -14,7 +14,8 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from parbo.submit.job import JOB_VARIABLE, Job
+from parbo.record.runs import JOB_VARIABLE
+from parbo.submit.job import Job
 from parbo.submit.needs import Needs
 from parbo.submit.programs import Refused
 from parbo.submit.ray_jobs import api

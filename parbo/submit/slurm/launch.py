@@ -17,8 +17,9 @@ from msgspec.structs import replace
 
 from parbo.errors import RunFailed
 from parbo.record.claim import Claim
+from parbo.record.runs import JOB_VARIABLE
 from parbo.run.executors.ray import FIXED_CLUSTER
-from parbo.submit.job import JOB_VARIABLE, Job, find_job
+from parbo.submit.job import Job, find_job
 from parbo.submit.slurm import controller, invitation, progress, template
 from parbo.submit.slurm.allocation import Allocation, Process
 from parbo.submit.slurm.watch import Ended, Watch, this_job_id

@@ -18,7 +18,7 @@ from typing import Any
 import jinja2
 
 from parbo import checks
-from parbo.submit.job import JOB_VARIABLE
+from parbo.record.runs import JOB_VARIABLE
 from parbo.submit.needs import Needs
 from parbo.submit.request import Request
 from parbo.submit.slurm import size, template

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from typing import Any
 
+from parbo.checks import counted
 from parbo.record.history import History
 from parbo.views import summary, text
 from parbo.views.dashboard.table import cell, table
@@ -63,7 +64,7 @@ def _lead(history: History) -> dict[str, Any]:
     elif front:
         shown = thinned(front, _MOST_ON_FRONT)
         rows = [(f"trial {t.id}", text.pairs(t.metrics, history.goals.signs), t.id) for t in shown]
-        title, headline = "On the front", text.counted(len(front), "trial")
+        title, headline = "On the front", counted(len(front), "trial")
     else:
         title, headline = "Best", text.lead_text(history)
     default = text.default_text(history)
@@ -100,7 +101,7 @@ def _events(history: History, is_live: bool) -> dict[str, Any]:
 
 def _failures(history: History) -> dict[str, Any]:
     groups = failures(history)
-    words = f"{history.counts['failed']:,} of {text.counted(history.finished, 'trial')} failed."
+    words = f"{history.counts['failed']:,} of {counted(history.finished, 'trial')} failed."
     if len(groups) > _MOST_CAUSES:
         words += f" These are the commonest {_MOST_CAUSES} of {len(groups):,} causes."
     return {"text": words, "groups": [_group(history, found) for found in groups[:_MOST_CAUSES]]}
@@ -112,7 +113,7 @@ def _group(history: History, found: Failures) -> dict[str, Any]:
         for message, ids in list(found.messages.items())[:_MOST_MESSAGES]
     ]
     if len(found.messages) > _MOST_MESSAGES:
-        messages.append(("…", text.counted(len(found.messages) - _MOST_MESSAGES, "other message")))
+        messages.append(("…", counted(len(found.messages) - _MOST_MESSAGES, "other message")))
     return {
         "key": repr(found.group),
         "cause": found.heading,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from typing import Any
 
+from parbo.checks import counted
 from parbo.record.history import Curve, History
 from parbo.record.trial import Trial
 from parbo.views import summary, text
@@ -106,7 +107,7 @@ def _trend(history: History, contenders: list[Trial]) -> str:
     if not history.front_ids:
         return f"There is {text.lead_text(history)}."
     what = "The best" if history.best else "The front"
-    ago = f"{text.counted(history.since_best, 'trial')} ago"
+    ago = f"{counted(history.since_best, 'trial')} ago"
     trend = f"{what} last improved {ago if history.since_best else 'with the latest result'}."
     recent = max(history.finished // 4, 5)
     earlier = [t.metrics[history.goal] for t in contenders if t.id < history.next_id - recent]
@@ -142,7 +143,7 @@ def curves(history: History, is_live: bool) -> Section:
             trace |= {"mode": "lines+markers", "marker": {"size": 2.5}}
         traces.append(trace | {"opacity": 1 if name in ("best", "running") else 0.55})
     pruned = history.counts["pruned"]
-    words = f"{text.counted(len(trials), 'trial')} reported steps"
+    words = f"{counted(len(trials), 'trial')} reported steps"
     words += f", and {pruned:,} ended early." if pruned else "."
     if drawn < len(trials):
         words += f" The figure shows {drawn} curves."
@@ -195,5 +196,5 @@ def front(history: History) -> Section:
         ]
         name = "front" if len(goals) == 2 else f"front.{x}.{y}"
         figures[name] = style.figure([*_all_dots(groups, x, y), leaders], axes[0], axes[1], 380)
-    words = f"{text.counted(len(history.front), 'trial')} that no other beats on every goal."
+    words = f"{counted(len(history.front), 'trial')} that no other beats on every goal."
     return Section("front", "Pareto front", words if figures else "", figures=figures)

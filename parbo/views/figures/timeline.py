@@ -8,6 +8,7 @@ import itertools
 from collections import defaultdict
 from typing import NamedTuple
 
+from parbo.checks import counted
 from parbo.record.history import History
 from parbo.record.trial import Trial
 from parbo.views import summary, text
@@ -73,8 +74,8 @@ def section(history: History, now: float | None) -> Section:
     median = sorted(span.end - span.start for span in found)[len(found) // 2]
     words = (
         f"Busy {busy_share(history, found, now):.0%} of the time, with up to "
-        f"{text.counted(max(lanes(found)) + 1, 'trial')} at once on "
-        f"{text.counted(len({span.trial.node for span in found}), 'node')}. A typical trial takes "
+        f"{counted(max(lanes(found)) + 1, 'trial')} at once on "
+        f"{counted(len({span.trial.node for span in found}), 'node')}. A typical trial takes "
         f"{text.span(median)}."
     )
     if len(found) > _MOST_BARS:
