@@ -1,4 +1,4 @@
-"""The model behind predictions and the dashboard: a mixture of GPs that have seen every result.
+"""The model behind predictions and the dashboard: a mixture of GPs that favour no result.
 
 The search's GP holds some of the results, mostly good ones. Here all n results bear on the
 function's values at m anchors, which are chosen by position alone (FITC; Snelson and Ghahramani
@@ -23,6 +23,7 @@ from threadpoolctl import ThreadpoolController
 
 from parbo.search.gp.calibration import Calibration, Draw
 from parbo.search.gp.layout import Array, Layout
+from parbo.search.gp.model import evenly_spaced
 from parbo.search.gp.posterior import Factor
 from parbo.search.gp.settings import KernelLike
 
@@ -30,6 +31,7 @@ INTERVAL = (0.025, 0.975)
 
 _FIRST_SPREAD = 10  # anchors that are all far apart, as a calibration needs
 _MOST_ANCHORS = 400  # a GP's time is quadratic in them
+_MOST_RESULTS = 20_000  # fifty to an anchor; more would cost seconds, and add little
 _CALIBRATION_POINTS = 128  # the draws take some 500 evaluations, each cubic in them
 _RECALIBRATION_GROWTH = 1.1  # beyond those points, draws serve until the results grow by a tenth
 _WORK = 20_000  # GPs × results × parameters; with many results the draws differ less anyway
@@ -130,8 +132,10 @@ class Ensemble:
                 rows = self.anchors[:_CALIBRATION_POINTS]
                 count = min(max(_WORK // points.size, _FEWEST_MEMBERS), _MOST_MEMBERS)
                 draws = Calibration(layout, kernel, points[rows], losses[rows]).draws(count)
-            anchors = points[self.anchors]
-            self.members: list[Member] = [Member(draw, anchors, points, losses) for draw in draws]
+            held = np.union1d(self.anchors, evenly_spaced(self.results, _MOST_RESULTS))
+            self.members: list[Member] = [
+                Member(draw, points[self.anchors], points[held], losses[held]) for draw in draws
+            ]
 
     def estimate(self, points: Array) -> Array:
         """Three rows: the expected loss at each point, and the ends of its 95% interval."""
