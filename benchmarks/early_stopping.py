@@ -11,7 +11,7 @@ from benchmarks.problems import Problem
 from benchmarks.simulation import race
 from benchmarks.trained import trained
 
-_SEEDS = 6
+_SEEDS = 20
 _NO_RESULT = 1e9  # the best loss until a trial has run to its end
 
 

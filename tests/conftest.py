@@ -1,5 +1,6 @@
 import logging
 import os
+import signal
 import subprocess
 import sys
 import textwrap
@@ -9,6 +10,10 @@ from hypothesis import settings
 
 settings.register_profile("parbo", derandomize=True, deadline=None, database=None)
 settings.load_profile("parbo")
+
+# Under nohup, children would inherit the ignoring of a hang-up, which a test sends them.
+if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+    signal.signal(signal.SIGHUP, lambda number, frame: None)
 
 
 @pytest.fixture(autouse=True)
