@@ -42,6 +42,9 @@ _FEWEST_PEERS = 4  # with itself; a rank among fewer is mostly luck
 # and early steps rank them well. It grows as the search closes in on trials that look alike.
 _KEPT_AT_FIRST, _KEPT_LATER = 0.2, 0.5
 _KEPT_HALFWAY_AFTER = 12  # results
+# Trials that may be pruned before any result, for each that is running. With more, the search
+# would spend its budget on the quickest start, with nothing to tell it whether that matters.
+_MOST_UNCHECKED = 3
 # This share of the steps goes to trials that look hopeless, as only they can prove that wrong.
 _SPARED = 0.04
 
@@ -270,7 +273,8 @@ class Pruner:
         if np.mean(ends[1:] < ends[0]) < rung.kept_share:
             return False
         if not rung.examples:  # the rank is all there is, and the leaders may prove infeasible
-            return not self._has_constraints
+            stopped = len(self._table) - sum(t.row is not None for t in self._running.values())
+            return not self._has_constraints and stopped < _MOST_UNCHECKED * len(self._running)
         return bool(ends[0] - _MARGINS[index] * deviations[0] > self._best)
 
     def _row(self, trial: _Progress) -> Array:

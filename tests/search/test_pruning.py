@@ -164,6 +164,16 @@ def test_the_first_wave_is_pruned_before_any_result():
     assert {trial.state for trial in by_loss[-4:] if trial.id > 0} == {"pruned"}
 
 
+def test_few_trials_are_spent_before_a_result_can_check_the_forecasts():
+    study = random_study()
+    running = study.ask_batch(4)
+    for _ in range(60):  # their first steps are quick, and the last ones slow
+        trial = running.pop(0)
+        is_pruned = study.report(trial, 1, bowl(trial.params)).state == "pruned"
+        running.append(study.ask() if is_pruned else trial)
+    assert Counter(states(study)) == {"pruned": 12, "running": 4}
+
+
 def test_a_poor_default_runs_in_full_so_that_the_gain_on_it_is_known():
     space = {name: parbo.Float(-1, 1, default=-1) for name in "xy"}
     study = lockstep(Study(space, max_step=10, seed=0, sampler="random"), telling, 8, workers=8)
