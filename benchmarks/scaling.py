@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import psutil
 
 from benchmarks.measures import COLOURS, IMAGES, figure, over_seeds, print_table
 from benchmarks.problems import Problem, Run, bbob
@@ -70,20 +71,19 @@ def scaling() -> None:
 
 
 def _large_run() -> None:
-    """In a process of its own, for its peak memory."""
-    import resource
-
+    """In a process of its own, so that the memory is that of this run."""
     problem, workers = _one_minute_trials(bbob(14, 10), 0), 1024
-    trials = by_end(drive(problem, 0, workers, charge_driver=True, trials=10_000))
+    study = drive(problem, 0, workers, charge_driver=True, trials=10_000)
+    trials = by_end(study)
     busy = busy_share([(trial.started, trial.ended) for trial in trials], workers)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    megabytes = psutil.Process().memory_info().rss / 1e6
     counts = (1000, 2500, 5000, 10_000)
     print_table(
-        ["Busy", "Peak memory", *(f"Best of {count:,}" for count in counts)],
+        ["Busy", "Memory at the end", *(f"Best of {count:,}" for count in counts)],
         [
             [
                 f"{busy:.1%}",
-                f"{peak:.0f} MB",
+                f"{megabytes:.0f} MB",
                 *(f"{min(t.value for t in trials[:n]):.2g}" for n in counts),
             ]
         ],
