@@ -68,6 +68,7 @@ def quietly(caplog):
     caplog.set_level(logging.ERROR, "parbo")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lasts", [0.1, 60, 400])
 @pytest.mark.parametrize("since", [0, 150])
 def test_a_sick_node_costs_no_budget(lasts, since):
@@ -91,6 +92,7 @@ def test_the_first_trials_try_another_node_before_the_run_gives_up():
     assert states(study) == ["done"] * 80
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lasts", [0.1, 60])
 @pytest.mark.parametrize("limits", [{"trials": 200}, {"trials": 18}, {"patience": 30}])
 def test_an_outage_stops_the_run_and_the_next_tries_its_trials_again(limits, lasts):
@@ -129,6 +131,7 @@ def test_failures_that_an_interrupt_left_unexamined_run_again():
     assert states(study) == ["done"] * 20
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("share", [0.2, 0.5, 0.8])
 def test_a_region_that_really_fails_is_neither(share):
     for seed in range(20):

@@ -39,6 +39,7 @@ def test_the_gain_of_a_certain_point_is_the_volume_that_it_adds():
     assert -np.inf < scores[2] < -1e5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["constant_liar", "local_penalization"])
 @pytest.mark.parametrize("names", ["ab", "abc", "abcd"])
 def test_the_front_covers_more_than_that_of_random_search(names, method):
@@ -52,6 +53,7 @@ def test_the_front_covers_more_than_that_of_random_search(names, method):
     assert volume(batch_method=method) > 1.4 * volume(sampler="random")
 
 
+@pytest.mark.slow
 def test_the_front_is_the_feasible_trials_that_none_beats_also_after_a_resume():
     options = {"goals": {"a": "min", "b": "max"}, "constraints": {"c": (None, 6)}, "path": "s"}
     parbo.optimize(distances, CUBE, trials=15, **options, **QUIET)

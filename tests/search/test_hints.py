@@ -69,6 +69,7 @@ def test_trust_follows_the_results_and_wrong_hints_do_not_stop_the_search():
     assert drive(Study(cube(), seed=0, learn_from="wrong"), distance, 45, 4).best.value < 0.02
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "space",
     [

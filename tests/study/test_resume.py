@@ -179,6 +179,7 @@ def test_a_requeued_job_records_a_change_where_a_new_run_is_refused(monkeypatch)
     assert [note.topic for note in history.notes] == ["version"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "change",
     [
@@ -264,6 +265,7 @@ def test_a_dead_attempts_curve_leaves_the_live_search():
     assert (study.curve(trial), study.search is stale) == ([(1, 2)], False)
 
 
+@pytest.mark.slow
 def test_a_finished_budget_after_a_failed_run_still_needs_ray(monkeypatch):
     def objective(params):
         return len(Path("data").read_text())

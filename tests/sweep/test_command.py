@@ -52,6 +52,7 @@ def test_the_result_is_the_last_line(run, script, body, value):
     assert run([script(body)], trials=1).best.value == value
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("body", "cause"),
     [

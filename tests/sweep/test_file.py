@@ -82,6 +82,7 @@ def test_a_run_in_which_all_fails_exits_with_the_first_traceback(run):
     assert 'return params["typo"]' in result.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [

@@ -15,6 +15,7 @@ TREES = st.recursive(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=40)
 @given(st.lists(TREES, max_size=6))
 def test_values_have_one_digest_exactly_when_they_read_the_same(trees):

@@ -56,6 +56,7 @@ def choose():
     return choose
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", METHODS, ids=lambda method: method.lie or method.name)
 @pytest.mark.parametrize("name", NAMES)
 def test_each_method_spreads_a_batch(choose, name, method):

@@ -80,6 +80,7 @@ def test_the_kernel_passes_gpys_own_gradient_check():
     assert GPy.models.GPRegression(points, losses[:, None], kernel).checkgrad()
 
 
+@pytest.mark.slow
 def test_the_fit_learns_the_noise_and_which_parameter_is_idle():
     points, losses = sample(150)
     noisy = losses + np.random.default_rng(1).normal(0, 0.1, 150)
