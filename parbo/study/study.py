@@ -126,7 +126,7 @@ class Study:
             )
         if results:
             raise ValueError(
-                f"no trial is feasible yet: no result meets the constraints "
+                "no trial is feasible yet: no result meets the constraints "
                 f"{self.history.definition.constraints}; run more trials, or loosen them"
             )
         raise ValueError("no trial has a result yet; see study.trials for their states")

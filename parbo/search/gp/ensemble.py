@@ -1,9 +1,9 @@
 """The model behind predictions and the dashboard: a mixture of GPs that favour no result.
 
-The search's GP holds some of the results, mostly good ones. Here all n results bear on the
-function's values at m anchors, which are chosen by position alone (FITC; Snelson and Ghahramani
-2006). With L·Lᵀ the anchors' covariance and v(x) = (L⁻¹·k(anchors, x), 1), in which the 1 stands
-for an unknown constant,
+The search's GP holds some of the results, mostly good ones. Here all results, or an even spread of
+very many, bear on the function's values at m anchors, which are chosen by position alone (FITC;
+Snelson and Ghahramani 2006). With L·Lᵀ the anchors' covariance and v(x) = (L⁻¹·k(anchors, x), 1),
+in which the 1 stands for an unknown constant,
 
     f(x) = v(x)·w + e(x),   w ~ N(0, I),   var e(x) = k(x, x) − ‖L⁻¹·k(anchors, x)‖²
 
@@ -133,9 +133,8 @@ class Ensemble:
                 count = min(max(_WORK // points.size, _FEWEST_MEMBERS), _MOST_MEMBERS)
                 draws = Calibration(layout, kernel, points[rows], losses[rows]).draws(count)
             held = np.union1d(self.anchors, evenly_spaced(self.results, _MOST_RESULTS))
-            self.members: list[Member] = [
-                Member(draw, points[self.anchors], points[held], losses[held]) for draw in draws
-            ]
+            anchors, points, losses = points[self.anchors], points[held], losses[held]
+            self.members: list[Member] = [Member(draw, anchors, points, losses) for draw in draws]
 
     def estimate(self, points: Array) -> Array:
         """Three rows: the expected loss at each point, and the ends of its 95% interval."""
